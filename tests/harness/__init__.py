@@ -1,0 +1,34 @@
+"""Runs Apogee or Apache RocketMQ as real processes on loopback, for tests and benchmarks.
+
+`systems` knows how to launch each of the two, `cluster` starts and stops their servers,
+`maven` fetches RocketMQ's jars and `ports` finds free ports. With `tests/` on the import path:
+
+    with Cluster(Apogee.build(), folder) as cluster:
+        cluster.start_namesrv()
+        broker = cluster.start_broker("broker-a", {"flushDiskType": "SYNC_FLUSH"})
+        print(cluster.namesrv_addr, broker.address, broker.pid)
+        broker.kill()
+        broker.start()
+"""
+
+from harness.cluster import Cluster, Config, Server
+from harness.maven import ROCKETMQ_VERSION, client_class_path, server_class_path
+from harness.project import ROOT, TARGET, HarnessError, run_tool
+from harness.systems import Apogee, RocketMQ, System, java_command
+
+__all__ = [
+    "ROCKETMQ_VERSION",
+    "ROOT",
+    "TARGET",
+    "Apogee",
+    "Cluster",
+    "Config",
+    "HarnessError",
+    "RocketMQ",
+    "Server",
+    "System",
+    "client_class_path",
+    "java_command",
+    "run_tool",
+    "server_class_path",
+]

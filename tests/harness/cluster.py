@@ -1,0 +1,163 @@
+"""Name servers and brokers as child processes."""
+
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from harness.ports import LOOPBACK, free_port
+from harness.project import HarnessError
+from harness.systems import Program, System
+
+Config = Mapping[str, str | int | bool]
+
+_READY = b"boot success"
+_START_SECONDS = 120
+_STOP_SECONDS = 60
+_VIP_PORT, _HA_PORT = -2, 1
+
+
+class Server:
+    """A name server or a broker. It keeps its folder and its port from one start to the next."""
+
+    def __init__(self, system: System, program: Program, home: Path, config: Config) -> None:
+        self.home = home
+        self.config = dict(config)  # Written anew at each start.
+        self.address = f"{LOOPBACK}:{config['listenPort']}"
+        self.log = home / "output.log"
+        self._command = system.command(program, home)
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    @property
+    def pid(self) -> int:
+        if self._process is None:
+            raise HarnessError(f"{self.home.name} is not running")
+        return self._process.pid
+
+    def start(self) -> None:
+        """Starts the process and waits until it says that it serves."""
+        if self.running:
+            raise HarnessError(f"{self.home.name} is already running")
+        self.home.mkdir(parents=True, exist_ok=True)
+        config_file = self.home / "server.conf"
+        config_file.write_text(_properties(self.config))
+        env = {**os.environ, "ROCKETMQ_HOME": str(self.home)}
+        env.pop("NAMESRV_ADDR", None)
+        with self.log.open("ab") as log:
+            earlier_output = log.tell()
+            self._process = subprocess.Popen(
+                [*self._command, "-c", config_file],
+                cwd=self.home,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self._await_ready(earlier_output)
+
+    def kill(self) -> None:
+        """Ends the process with SIGKILL."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def stop(self) -> None:
+        """Asks the process to end with SIGTERM, and waits until it has."""
+        if self._process is None:
+            return
+        self._process.terminate()
+        try:
+            self._process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise HarnessError(f"{self.home.name} ignored SIGTERM; see {self.log}") from error
+        finally:
+            self.kill()
+
+    def _await_ready(self, earlier_output: int) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        output = b""
+        with self.log.open("rb") as log:
+            log.seek(earlier_output)
+            while _READY not in output:
+                if not self.running or time.monotonic() > deadline:
+                    self.kill()
+                    said = (output + log.read()).decode(errors="replace")
+                    raise HarnessError(f"{self.home.name} did not start:\n{said}")
+                time.sleep(0.005)
+                output += log.read()
+
+
+class Cluster:
+    """Servers of one system, each in a folder under `folder`. Leaving a `with` block kills them."""
+
+    def __init__(self, system: System, folder: Path) -> None:
+        self.system = system
+        self.folder = folder.resolve()
+        self.namesrvs: list[Server] = []
+        self.brokers: list[Server] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def namesrv_addr(self) -> str:
+        """All name servers, as `namesrvAddr` lists them."""
+        return ";".join(namesrv.address for namesrv in self.namesrvs)
+
+    def start_namesrv(self, config: Config | None = None) -> Server:
+        home = self.folder / f"namesrv-{len(self.namesrvs)}"
+        defaults: Config = {
+            "bindAddress": LOOPBACK,
+            "listenPort": free_port(),
+            "kvConfigPath": str(home / "kvConfig.json"),
+        }
+        namesrv = Server(self.system, "mqnamesrv", home, {**defaults, **(config or {})})
+        self.namesrvs.append(namesrv)
+        namesrv.start()
+        return namesrv
+
+    def start_broker(self, name: str = "broker-a", config: Config | None = None) -> Server:
+        """Starts a broker that registers with the name servers started so far.
+
+        `name` names its folder and, unless `config` sets `brokerName`, the broker.
+        """
+        if not self.namesrvs:
+            # Given none, RocketMQ would look one up on the internet.
+            raise HarnessError("start a name server before the first broker")
+        home = self.folder / name
+        port = free_port(neighbours=(_VIP_PORT, _HA_PORT))
+        defaults: Config = {
+            "brokerName": name,
+            "namesrvAddr": self.namesrv_addr,
+            "bindAddress": LOOPBACK,
+            "brokerIP1": LOOPBACK,
+            "brokerIP2": LOOPBACK,
+            "listenPort": port,
+            "haListenPort": port + _HA_PORT,
+            "storePathRootDir": str(home / "store"),
+        }
+        broker = Server(self.system, "mqbroker", home, {**defaults, **(config or {})})
+        self.brokers.append(broker)
+        broker.start()
+        return broker
+
+    def kill(self) -> None:
+        for server in self.brokers + self.namesrvs:
+            server.kill()
+
+
+def _properties(config: Config) -> str:
+    return "".join(
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}\n"
+        for key, value in config.items()
+    )

@@ -1,0 +1,48 @@
+"""Class paths of Apache RocketMQ's servers and clients, fetched by Maven into target/."""
+
+from pathlib import Path
+
+from harness.project import TARGET, run_tool
+
+ROCKETMQ_VERSION = "5.5.0"
+
+_POM = Path(__file__).with_name("pom.xml")
+_BUILD_CLASS_PATH = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
+
+
+def server_class_path() -> str:
+    """The broker and the name server."""
+    return _class_path("server", ROCKETMQ_VERSION)
+
+
+def client_class_path(version: str = ROCKETMQ_VERSION) -> str:
+    """The Java client, the admin library and mqadmin."""
+    return _class_path("client", version)
+
+
+def _class_path(profile: str, version: str) -> str:
+    cache = TARGET / "maven" / f"{profile}-{version}.classpath"
+    if not _is_fresh(cache):
+        cache.unlink(missing_ok=True)
+        run_tool(
+            [
+                "mvn",
+                "--batch-mode",
+                "--quiet",
+                f"--file={_POM}",
+                f"--activate-profiles={profile}",
+                f"-Drocketmq.version={version}",
+                f"-Dmaven.repo.local={TARGET / 'maven' / 'repository'}",
+                f"-Dmdep.outputFile={cache}",
+                _BUILD_CLASS_PATH,
+            ]
+        )
+    return cache.read_text()
+
+
+def _is_fresh(cache: Path) -> bool:
+    return (
+        cache.exists()
+        and cache.stat().st_mtime >= _POM.stat().st_mtime
+        and all(Path(jar).exists() for jar in cache.read_text().split(":"))
+    )

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::Permission;
+
 /// What a refused value should have been; it follows the word "expected".
 pub type Expected = String;
 
@@ -194,5 +196,19 @@ impl Syntax<u8> for HourOfDay {
 
     fn show(&self, hour: &u8) -> String {
         format!("{hour:02}")
+    }
+}
+
+/// The sum of 4 for read, 2 for write and 1 for inherit.
+pub struct PermissionBits;
+
+impl Syntax<Permission> for PermissionBits {
+    fn parse(&self, text: &str) -> Result<Permission, Expected> {
+        let what = "a sum of 4 (read), 2 (write) and 1 (inherit),";
+        within(&(0..=Permission::ALL.0), text, what).map(Permission)
+    }
+
+    fn show(&self, permission: &Permission) -> String {
+        permission.to_string()
     }
 }

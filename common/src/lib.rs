@@ -1,1 +1,17 @@
-//! Apogee's vocabulary.
+//! Apogee's vocabulary: names, positions, settings, the record layout and config files.
+//! Nothing here opens a socket or starts a task.
+
+
+mod message_id;
+mod name;
+mod position;
+pub mod properties;
+pub mod record;
+mod settings;
+
+pub use message_id::{MessageId, MessageIdError};
+pub use name::{GroupName, NameError, TopicName};
+pub use position::{LogOffset, QueueId, QueueOffset, Timestamp};
+pub use settings::{GroupSettings, Permission, TopicSettings};
+
+pub mod config;

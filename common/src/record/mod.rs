@@ -1,0 +1,94 @@
+//! RocketMQ's record layout, byte for byte. Pulls send stored bytes, so this is wire format too.
+//!
+//! ```text
+//! size:4 magic:4 body-crc:4 queue:4 flag:4 queue-offset:8 log-offset:8 sys-flag:4
+//! born-at:8 born-host:8|20 stored-at:8 store-host:8|20 reconsume-times:4 prepared-offset:8
+//! 4+body (1|2)+topic 2+properties
+//! ```
+
+pub mod batch;
+mod read;
+mod write;
+
+pub use read::{Record, RecordError, Records, verify};
+pub use write::{Draft, Placement};
+
+use crate::properties::{KEY_END, RECORD_CRC, VALUE_END};
+
+const MAGIC: u32 = 0xDAA3_20A7;
+/// Marks a two-byte topic length. Old clients misread it, so it is used only when needed.
+const MAGIC_LONG_TOPIC: u32 = 0xDAA3_20AB;
+const MAX_SHORT_TOPIC: usize = 127;
+
+/// Clients read the length of the properties as an `i16`.
+pub const MAX_PROPERTIES_LEN: usize = i16::MAX as usize - SEAL_LEN;
+
+/// Bits of a record's `sys_flag`.
+pub mod sys_flag {
+    pub const COMPRESSED: i32 = 0x1;
+    pub const MULTI_TAGS: i32 = 0x2;
+    pub const TRANSACTION: i32 = 0xC;
+    pub const BORN_IPV6: i32 = 0x10;
+    pub const STORE_IPV6: i32 = 0x20;
+    /// Which codec compressed the body: 0 or 3 zlib, 1 LZ4, 2 zstd.
+    pub const CODEC: i32 = 0x700;
+}
+
+/// RocketMQ's checksum: CRC-32 without the sign bit.
+#[inline]
+pub fn crc(bytes: &[u8]) -> u32 {
+    crc32fast::hash(bytes) & 0x7FFF_FFFF
+}
+
+const SEAL_LEN: usize = RECORD_CRC.len() + 12;
+
+/// The property that ends a record: the checksum of all before it, lowest decimal digit first.
+#[inline]
+fn seal(content: &[u8]) -> [u8; SEAL_LEN] {
+    let mut seal = [VALUE_END; SEAL_LEN];
+    let (key, value) = seal.split_at_mut(RECORD_CRC.len());
+    key.copy_from_slice(RECORD_CRC);
+    value[0] = KEY_END;
+    let mut rest = crc(content);
+    for digit in &mut value[1..11] {
+        *digit = b'0' + (rest % 10) as u8;
+        rest /= 10;
+    }
+    seal
+}
+
+/// Takes fields off the front of untrusted bytes.
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn bytes(&mut self, len: usize) -> Result<&'a [u8], RecordError> {
+        self.0.split_off(..len).ok_or(RecordError::Layout)
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], RecordError> {
+        let (head, rest) = self.0.split_first_chunk().ok_or(RecordError::Layout)?;
+        self.0 = rest;
+        Ok(*head)
+    }
+
+    fn i32(&mut self) -> Result<i32, RecordError> {
+        self.array().map(i32::from_be_bytes)
+    }
+
+    fn u32(&mut self) -> Result<u32, RecordError> {
+        self.array().map(u32::from_be_bytes)
+    }
+
+    fn u64(&mut self) -> Result<u64, RecordError> {
+        self.array().map(u64::from_be_bytes)
+    }
+
+    /// A field that follows its length of `N` bytes.
+    fn sized<const N: usize>(&mut self) -> Result<&'a [u8], RecordError> {
+        let len = self.array::<N>()?.iter().fold(0, |len, &b| len << 8 | usize::from(b));
+        self.bytes(len)
+    }
+}
+
+#[cfg(test)]
+mod tests;

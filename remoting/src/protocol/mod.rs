@@ -1,0 +1,3 @@
+//! What the frames mean: codes, and one type per request and reply.
+
+pub mod status;

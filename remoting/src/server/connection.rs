@@ -1,0 +1,189 @@
+//! The loop of one connection: one read, every frame in it served, one write.
+
+use std::{
+    future::poll_fn,
+    io, mem,
+    net::SocketAddr,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::StreamExt;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    sync::{Semaphore, mpsc},
+};
+
+use super::{
+    Refusal, Replies, Session,
+    buffers::{self, Exhausted, Input},
+};
+use crate::{
+    frame::{Frame, FrameError, Frames},
+    protocol::status,
+};
+
+/// Idleness is sampled, so that no request pays for resetting a timer.
+const IDLE_SAMPLES: u32 = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Closed {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Malformed(#[from] FrameError),
+    #[error("it was idle for too long")]
+    Idle,
+}
+
+impl Closed {
+    pub fn log(&self, peer: SocketAddr) {
+        match self {
+            Self::Malformed(_) => tracing::warn!(%peer, "closed a connection: {self}"),
+            _ => tracing::debug!(%peer, "closed a connection: {self}"),
+        }
+    }
+}
+
+pub(super) async fn run(
+    stream: TcpStream,
+    session: impl Session,
+    pushes: mpsc::Receiver<Vec<u8>>,
+    budget: Arc<Semaphore>,
+    max_idle: Duration,
+) -> Result<(), Closed> {
+    stream.set_nodelay(true)?;
+    let mut connection = Connection {
+        stream,
+        session,
+        pushes,
+        input: Input::new(budget),
+        replies: Replies::default(),
+        written: 0,
+        active: false,
+    };
+    let mut idle_samples = 0;
+    while idle_samples < IDLE_SAMPLES || max_idle.is_zero() {
+        let period = if max_idle.is_zero() { Duration::MAX } else { max_idle / IDLE_SAMPLES };
+        if let Ok(result) = tokio::time::timeout(period, poll_fn(|cx| connection.poll(cx))).await {
+            return result;
+        }
+        idle_samples = if mem::take(&mut connection.active) { 0 } else { idle_samples + 1 };
+    }
+    Err(Closed::Idle)
+}
+
+struct Connection<S> {
+    stream: TcpStream,
+    session: S,
+    pushes: mpsc::Receiver<Vec<u8>>,
+    input: Input,
+    replies: Replies,
+    /// How much of `replies.unsent` the socket has taken.
+    written: usize,
+    active: bool,
+}
+
+#[derive(PartialEq)]
+enum Step {
+    Worked,
+    Blocked,
+    Finished,
+}
+
+impl<S: Session> Connection<S> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
+        buffers::borrow_output(&mut self.replies.unsent);
+        loop {
+            let step = self.take_requests(cx);
+            self.collect(cx);
+            let was_backed_up = self.replies.is_backed_up();
+            // Even before closing: the requests ahead of a bad frame were carried out.
+            let wrote = self.write(cx)?;
+            match step? {
+                Step::Finished => return Poll::Ready(Ok(())),
+                Step::Worked => {}
+                // Room was made, so what waited for it gets another turn.
+                Step::Blocked if wrote && was_backed_up => {}
+                Step::Blocked if wrote && self.input.has_frame()? => {}
+                Step::Blocked => break,
+            }
+        }
+        self.input.release();
+        buffers::return_output(&mut self.replies.unsent);
+        Poll::Pending
+    }
+
+    fn take_requests(&mut self, cx: &mut Context<'_>) -> Result<Step, Closed> {
+        if self.replies.is_full() || self.session.poll_ready(cx).is_pending() {
+            return Ok(Step::Blocked);
+        }
+        if !self.input.has_frame()? {
+            let step = self.read(cx)?;
+            if step != Step::Worked {
+                return Ok(step);
+            }
+        }
+        let mut frames = Frames::new(self.input.unserved());
+        self.session.serve(&mut frames, &mut self.replies);
+        let left = frames.finish()?;
+        self.input.keep_last(left);
+        Ok(if self.replies.hung_up { Step::Finished } else { Step::Worked })
+    }
+
+    fn read(&mut self, cx: &mut Context<'_>) -> Result<Step, Closed> {
+        let mut room = match self.input.room() {
+            Ok(room) => ReadBuf::new(room),
+            Err(Exhausted) => return self.refuse_large_frame(),
+        };
+        if Pin::new(&mut self.stream).poll_read(cx, &mut room)?.is_pending() {
+            return Ok(Step::Blocked);
+        }
+        let len = room.filled().len();
+        self.input.received(len);
+        self.active = true;
+        Ok(if len == 0 { Step::Finished } else { Step::Worked })
+    }
+
+    fn refuse_large_frame(&mut self) -> Result<Step, Closed> {
+        let request = Frame::decode(self.input.unserved())?.head();
+        let cause = "the memory for receiving large requests is used up; try again";
+        self.replies.to(request).refuse(&Refusal::new(status::UNAVAILABLE, cause));
+        self.input.discard_frame();
+        Ok(Step::Worked)
+    }
+
+    /// Gathers the deferred replies that are ready, and notices for the peer.
+    fn collect(&mut self, cx: &mut Context<'_>) {
+        let replies = &mut self.replies;
+        while !replies.deferred.is_empty()
+            && !replies.is_backed_up()
+            && let Poll::Ready(Some((held, frames))) = replies.deferred.poll_next_unpin(cx)
+        {
+            replies.deferred_bytes -= held;
+            replies.unsent.extend_from_slice(&frames);
+        }
+        while !replies.is_backed_up()
+            && let Poll::Ready(Some(frame)) = self.pushes.poll_recv(cx)
+        {
+            replies.unsent.extend_from_slice(&frame);
+        }
+    }
+
+    /// Returns whether that emptied the send buffer.
+    fn write(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
+        let unsent = &mut self.replies.unsent;
+        while self.written < unsent.len() {
+            match Pin::new(&mut self.stream).poll_write(cx, &unsent[self.written..])? {
+                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Poll::Ready(len) => (self.written, self.active) = (self.written + len, true),
+                Poll::Pending => return Ok(false),
+            }
+        }
+        unsent.clear();
+        Ok(mem::take(&mut self.written) > 0)
+    }
+}

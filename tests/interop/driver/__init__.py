@@ -1,0 +1,5 @@
+"""Starts clusters, and has each client's program run its cases against them.
+
+`clients` builds those programs, `runner` talks to one, `setups` lists the clusters that a case
+may ask for, and `suite` brings them together.
+"""

@@ -1,0 +1,97 @@
+"""The clients under test, and how the program that holds each one's cases is built."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from harness import ROOT, TARGET, client_class_path, java_command, run_tool
+
+SOURCES = ROOT / "tests" / "interop"
+OUTPUT = TARGET / "interop"
+JAVA_VERSIONS = ("4.9.8", "5.5.0")
+GO_ENV = {
+    "GOMODCACHE": str(TARGET / "go" / "mod"),
+    "GOCACHE": str(TARGET / "go" / "build"),
+    # Go makes its downloads read-only by default, which would break `cargo clean`.
+    "GOFLAGS": "-modcacherw -buildvcs=false",
+}
+
+
+@dataclass(frozen=True)
+class Java:
+    version: str
+    header_form: Literal["JSON", "ROCKETMQ"]
+
+    @property
+    def name(self) -> str:
+        return f"java-{self.version}" + ("" if self.header_form == "JSON" else "-binary")
+
+    def runs(self, subject: str) -> bool:
+        # mqadmin is a process of its own, which would only repeat itself in JSON.
+        return self.header_form == "JSON" or subject != "mqadmin"
+
+    def command(self, home: Path) -> list[str]:
+        flags = [
+            "-Xmx512m",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
+            f"-Drocketmq.serialize.type={self.header_form}",
+            # With the tools on its class path, a 5.x client would otherwise keep no log.
+            "-Drmq.logback.configurationFile=rmq.client.logback.xml",
+            # Without the periodic rebalance, a notice that the broker fails to send fails a case.
+            "-Drocketmq.client.rebalance.waitInterval=3600000",
+        ]
+        class_path = f"{build_java(self.version)}:{client_class_path(self.version)}"
+        return java_command(class_path, "interop.Main", home, flags)
+
+
+@dataclass(frozen=True)
+class Go:
+    name: str = "go"
+
+    def runs(self, _subject: str) -> bool:
+        return True
+
+    def command(self, _home: Path) -> list[str]:
+        return [str(build_go())]
+
+
+Client = Java | Go
+
+_ALL: list[Client] = [
+    *(Java(version, "JSON") for version in JAVA_VERSIONS),
+    *(Java(version, "ROCKETMQ") for version in JAVA_VERSIONS),
+    Go(),
+]
+CLIENTS = {client.name: client for client in _ALL}
+
+
+@cache
+def build_java(version: str) -> Path:
+    """Compiles the cases against one version of the client; returns the folder of classes."""
+    folders = [SOURCES / "java" / "src", SOURCES / "java" / f"v{version.partition('.')[0]}"]
+    sources = sorted(source for folder in folders for source in folder.rglob("*.java"))
+    # Named for its sources, so that a run never replaces the classes under another.
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    classes = OUTPUT / "classes" / f"{version}-{digest[:12]}"
+    if not classes.exists():
+        unfinished = classes.with_name(f"{classes.name}.part")
+        javac(sources, version, unfinished)
+        unfinished.rename(classes)
+    return classes
+
+
+def javac(sources: list[Path], version: str, classes: Path) -> None:
+    shutil.rmtree(classes, ignore_errors=True)
+    options = ["-Xlint:all", "-Werror", "-proc:none", "-encoding", "UTF-8"]
+    run_tool(["javac", *options, "-cp", client_class_path(version), "-d", classes, *sources])
+
+
+@cache
+def build_go() -> Path:
+    binary = OUTPUT / "go-cases"
+    run_tool(["go", "build", "-o", binary, "."], cwd=SOURCES / "go", env=GO_ENV)
+    return binary

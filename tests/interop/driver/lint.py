@@ -1,0 +1,23 @@
+"""For tests/lint: vets the Go modules and compiles the Java files that the arguments name."""
+
+import sys
+from pathlib import Path
+
+from driver.clients import GO_ENV, JAVA_VERSIONS, SOURCES, build_java, javac
+from harness import ROCKETMQ_VERSION, TARGET, HarnessError, run_tool
+
+
+def lint(files: list[Path]) -> None:
+    for module in (file.parent for file in files if file.name == "go.mod"):
+        run_tool(["go", "vet", "./..."], cwd=module, env=GO_ENV)
+    for version in JAVA_VERSIONS:
+        build_java(version)
+    if others := [f for f in files if f.suffix == ".java" and not f.is_relative_to(SOURCES)]:
+        javac(others, ROCKETMQ_VERSION, TARGET / "lint" / "classes")
+
+
+if __name__ == "__main__":
+    try:
+        lint([Path(argument).resolve() for argument in sys.argv[1:]])
+    except HarnessError as error:
+        sys.exit(str(error))

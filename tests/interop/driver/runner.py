@@ -1,0 +1,102 @@
+"""Talks to a client's program, in lines of tab-separated fields.
+
+Given the argument `list`, the program prints `name, setup, Apogee-only reason` for each case.
+Given none, it reads `name, name servers, brokers` (the last as `name=address;...`), runs that case
+and prints `pass` or `fail, why`, until its input ends. During a case it may print
+`action, server` to have something done to a server, and then reads a line when that is done.
+"""
+
+import os
+import subprocess
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from driver.actions import perform
+from driver.clients import OUTPUT, Client
+from harness import Cluster, HarnessError
+
+_CASE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Case:
+    client: Client
+    name: str
+    setup: str
+    apogee_only: str
+
+    @property
+    def subject(self) -> str:
+        return self.name.partition(".")[0]
+
+    def __str__(self) -> str:
+        return f"{self.client.name} {self.name}"
+
+
+def list_cases(client: Client) -> list[Case]:
+    listing = subprocess.run(
+        [*client.command(OUTPUT), "list"], capture_output=True, encoding="utf-8", check=False
+    )
+    if listing.returncode != 0:
+        raise HarnessError(f"{client.name} could not list its cases:\n{listing.stderr}")
+    cases = [Case(client, *line.split("\t")) for line in listing.stdout.splitlines()]
+    return [case for case in cases if client.runs(case.subject)]
+
+
+class Runner:
+    """One client's program, started when needed and again if it dies. It logs under `home`."""
+
+    def __init__(self, client: Client, home: Path) -> None:
+        self._client = client
+        self._home = home
+        self._process: subprocess.Popen[str] | None = None
+
+    def run(self, case: Case, cluster: Cluster) -> str | None:
+        """Runs a case, and returns why it failed if it did."""
+        process = self._started()
+        watchdog = threading.Timer(_CASE_SECONDS, process.kill)
+        watchdog.start()
+        try:
+            return _converse(process, case, cluster)
+        except (HarnessError, BrokenPipeError) as error:
+            self.kill()
+            return str(error)
+        finally:
+            watchdog.cancel()
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    def _started(self) -> subprocess.Popen[str]:
+        if self._process is None or self._process.poll() is not None:
+            self._home.mkdir(parents=True, exist_ok=True)
+            with (self._home / "output.log").open("ab") as log:
+                self._process = subprocess.Popen(
+                    self._client.command(self._home),
+                    cwd=self._home,
+                    env={**os.environ, "HOME": str(self._home)},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+        return self._process
+
+
+def _converse(process: subprocess.Popen[str], case: Case, cluster: Cluster) -> str | None:
+    assert process.stdin and process.stdout
+    brokers = ";".join(f"{broker.home.name}={broker.address}" for broker in cluster.brokers)
+    print(case.name, cluster.namesrv_addr, brokers, sep="\t", file=process.stdin, flush=True)
+    for line in process.stdout:
+        verb, _, rest = line.rstrip("\n").partition("\t")
+        if verb == "pass":
+            return None
+        if verb == "fail":
+            return rest
+        perform(cluster, verb, rest)
+        print("done", file=process.stdin, flush=True)
+    raise HarnessError(f"the client died, or was killed after {_CASE_SECONDS} s")

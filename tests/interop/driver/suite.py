@@ -1,0 +1,104 @@
+"""Runs cases setup by setup, reports each result, and keeps the logs of failures."""
+
+import shutil
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from driver.clients import OUTPUT, Client
+from driver.runner import Case, Runner
+from driver.setups import SETUPS
+from harness import Cluster, HarnessError, System
+
+
+class Suite:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._folder = Path(tempfile.mkdtemp(prefix=f"{system.name}-", dir=OUTPUT))
+        self._runners: dict[Client, Runner] = {}
+        self._lock = threading.RLock()
+        self._ending = False
+        self._passed = 0
+        self._failed: list[Case] = []
+
+    def run(self, cases: list[Case]) -> bool:
+        """Returns whether all cases passed."""
+        for case in cases:
+            if case.setup not in SETUPS:
+                raise HarnessError(f"{case} asks for the unknown setup {case.setup!r}")
+        clients = dict.fromkeys(case.client for case in cases)
+        self._runners = {client: Runner(client, self._folder / client.name) for client in clients}
+        try:
+            for setup in SETUPS:
+                if chosen := [case for case in cases if case.setup == setup]:
+                    self._run_setup(setup, chosen)
+        finally:
+            self._end()
+        self._summarise()
+        return not self._failed
+
+    def _run_setup(self, name: str, cases: list[Case]) -> None:
+        setup = SETUPS[name]
+        failed_before = len(self._failed)
+        workers = len(self._runners) if setup.shared else 1
+        with Cluster(self._system, self._folder / name) as cluster:
+            try:
+                setup.start(cluster)
+            except HarnessError as error:
+                for case in cases:
+                    self._report(case, 0, str(error))
+                return
+            with ThreadPoolExecutor(workers) as pool:
+                try:
+                    list(pool.map(lambda c: self._run_client(c, cases, cluster), self._runners))
+                except BaseException:
+                    self._end()  # Or the pool would wait for every remaining case.
+                    raise
+        if len(self._failed) == failed_before:
+            shutil.rmtree(cluster.folder)
+
+    def _run_client(self, client: Client, cases: list[Case], cluster: Cluster) -> None:
+        for case in cases:
+            if case.client == client and not self._ending:
+                began = time.monotonic()
+                failure = self._runners[client].run(case, cluster)
+                if not self._ending:
+                    problems = [p for p in [failure, *self._revive(cluster)] if p is not None]
+                    self._report(case, time.monotonic() - began, *problems)
+
+    def _revive(self, cluster: Cluster) -> list[str]:
+        """Restarts servers that are down, so that one crash does not fail all later cases."""
+        problems = []
+        with self._lock:
+            for server in cluster.namesrvs + cluster.brokers:
+                if not server.running:
+                    problems.append(f"{server.home.name} was down at the end of the case")
+                    try:
+                        server.start()
+                    except HarnessError as error:
+                        problems.append(str(error))
+        return problems
+
+    def _report(self, case: Case, seconds: float, *problems: str) -> None:
+        with self._lock:
+            if problems:
+                self._failed.append(case)
+            else:
+                self._passed += 1
+            verdict = "FAIL" if problems else "ok  "
+            print(f"{verdict}  {case} ({seconds:.1f} s)", *problems, sep="\n      ", flush=True)
+
+    def _end(self) -> None:
+        self._ending = True
+        for runner in self._runners.values():
+            runner.kill()
+
+    def _summarise(self) -> None:
+        if self._failed:
+            print("\nFailed:", *self._failed, sep="\n  ")
+            print(f"Logs and data are in {self._folder}")
+        else:
+            shutil.rmtree(self._folder)
+        print(f"{self._passed} passed, {len(self._failed)} failed")

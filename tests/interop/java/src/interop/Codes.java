@@ -1,0 +1,12 @@
+package interop;
+
+/** Response codes. The clients' own table is in a different package in each version. */
+public final class Codes {
+    public static final int MESSAGE_ILLEGAL = 13;
+    public static final int NO_PERMISSION = 16;
+    public static final int TOPIC_NOT_EXIST = 17;
+    public static final int QUERY_NOT_FOUND = 22;
+    public static final int GROUP_NOT_EXIST = 26;
+
+    private Codes() {}
+}

@@ -1,0 +1,273 @@
+package interop;
+
+import static interop.Check.check;
+import static interop.Check.equal;
+import static interop.Check.eventually;
+import static interop.Check.sameElements;
+import static interop.Messages.message;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.PullResult;
+import org.apache.rocketmq.client.consumer.PullStatus;
+import org.apache.rocketmq.client.consumer.store.ReadOffsetType;
+import org.apache.rocketmq.client.consumer.store.RemoteBrokerOffsetStore;
+import org.apache.rocketmq.client.impl.MQClientManager;
+import org.apache.rocketmq.client.impl.factory.MQClientInstance;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.common.TopicConfig;
+import org.apache.rocketmq.common.constant.PermName;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
+
+/** One case's view of the cluster. Clients that it makes are shut down when the case ends. */
+@SuppressWarnings("deprecation") // DefaultMQPullConsumer is deprecated, and widely used.
+public final class Env implements AutoCloseable {
+    public static final int TIMEOUT_MILLIS = 15_000;
+    public static final String CLUSTER = "DefaultCluster";
+    public static final int READ_WRITE = PermName.PERM_READ | PermName.PERM_WRITE;
+
+    private static final AtomicInteger NAMES = new AtomicInteger();
+
+    /** Changes a client before it starts. */
+    public interface Options<T> {
+        void apply(T client) throws Exception;
+    }
+
+    public final String namesrvAddr;
+    /** Addresses by broker name. */
+    public final Map<String, String> brokers = new TreeMap<>();
+
+    private final List<Runnable> shutdowns = new ArrayList<>();
+    private DefaultMQAdminExt admin;
+    private DefaultMQProducer producer;
+    private DefaultMQPullConsumer reader;
+
+    Env(String namesrvAddr, String brokerList) {
+        this.namesrvAddr = namesrvAddr;
+        for (String broker : brokerList.split(";")) {
+            String[] nameAndAddress = broker.split("=");
+            brokers.put(nameAndAddress[0], nameAndAddress[1]);
+        }
+    }
+
+    /** A name that no other case uses, in this process or another. */
+    public static String unique(String prefix) {
+        return prefix + "-" + ProcessHandle.current().pid() + "-" + NAMES.incrementAndGet();
+    }
+
+    /** The address of broker-a. */
+    public String broker() {
+        return brokers.get("broker-a");
+    }
+
+    /** Has the driver do something to a server; see driver/actions.py. */
+    public void control(String action, String server) throws IOException {
+        Main.askDriver(action, server);
+    }
+
+    // Topics
+
+    /** Creates a topic with this many queues on every broker. */
+    public String topic(int queues) throws Exception {
+        String topic = unique("topic");
+        updateTopic(topic, queues, READ_WRITE);
+        return topic;
+    }
+
+    /** Creates a topic with one queue, and returns that. */
+    public MessageQueue queue() throws Exception {
+        return queue(topic(1), 0);
+    }
+
+    public static MessageQueue queue(String topic, int id) {
+        return new MessageQueue(topic, "broker-a", id);
+    }
+
+    /** Creates or changes a topic on every broker, and waits until all routes show that. */
+    public void updateTopic(String topic, int queues, int perm) throws Exception {
+        for (String broker : brokers.values()) {
+            admin().createAndUpdateTopicConfig(broker, new TopicConfig(topic, queues, queues, perm));
+        }
+        awaitRoute(topic, queues, perm);
+    }
+
+    /** Waits until every name server has this route to every broker. */
+    public void awaitRoute(String topic, int queues, int perm) throws Exception {
+        for (String namesrv : namesrvAddr.split(";")) {
+            var asker = namesrv.equals(namesrvAddr) ? admin() : admin(namesrv);
+            eventually(() -> {
+                var route = asker.examineTopicRouteInfo(topic).getQueueDatas();
+                sameElements(brokers.keySet(), route.stream().map(q -> q.getBrokerName()).toList());
+                for (var entry : route) {
+                    equal(
+                            List.of(queues, queues, perm),
+                            List.of(entry.getReadQueueNums(), entry.getWriteQueueNums(), entry.getPerm()));
+                }
+            });
+        }
+    }
+
+    // Clients
+
+    public DefaultMQAdminExt admin() throws Exception {
+        if (admin == null) {
+            admin = admin(namesrvAddr);
+        }
+        return admin;
+    }
+
+    /** An admin client that knows only these name servers. */
+    public DefaultMQAdminExt admin(String namesrvs) throws Exception {
+        var client = connect(new DefaultMQAdminExt(TIMEOUT_MILLIS));
+        client.setNamesrvAddr(namesrvs);
+        client.start();
+        shutdowns.add(client::shutdown);
+        return client;
+    }
+
+    /** The layer under {@link #admin()}, for requests that have no public method. */
+    public MQClientInstance connection() throws Exception {
+        return MQClientManager.getInstance().getOrCreateMQClientInstance(admin());
+    }
+
+    public DefaultMQProducer producer() throws Exception {
+        if (producer == null) {
+            producer = producer(client -> {});
+        }
+        return producer;
+    }
+
+    public DefaultMQProducer producer(Options<DefaultMQProducer> options) throws Exception {
+        var client = connect(new DefaultMQProducer(unique("producers")));
+        client.setSendMsgTimeout(TIMEOUT_MILLIS);
+        options.apply(client);
+        client.start();
+        shutdowns.add(client::shutdown);
+        return client;
+    }
+
+    public DefaultMQPullConsumer pullConsumer() throws Exception {
+        if (reader == null) {
+            reader = pullConsumer(unique("group"), client -> {});
+        }
+        return reader;
+    }
+
+    public DefaultMQPullConsumer pullConsumer(String group, Options<DefaultMQPullConsumer> options)
+            throws Exception {
+        var client = connect(new DefaultMQPullConsumer(group));
+        options.apply(client);
+        client.start();
+        shutdowns.add(client::shutdown);
+        return client;
+    }
+
+    public DefaultLitePullConsumer litePullConsumer(
+            String group, Options<DefaultLitePullConsumer> options) throws Exception {
+        var client = connect(new DefaultLitePullConsumer(group));
+        client.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        client.setAutoCommit(false);
+        options.apply(client);
+        client.start();
+        shutdowns.add(client::shutdown);
+        return client;
+    }
+
+    public Member pushConsumer(String group, String topic) throws Exception {
+        return pushConsumer(group, topic, client -> {});
+    }
+
+    /** A push consumer of the whole topic from its first offset, unless the options differ. */
+    public Member pushConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
+            throws Exception {
+        return start(new Member(group, topic, false), options);
+    }
+
+    public Member orderlyConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
+            throws Exception {
+        return start(new Member(group, topic, true), options);
+    }
+
+    private Member start(Member member, Options<DefaultMQPushConsumer> options) throws Exception {
+        options.apply(connect(member.client));
+        member.start();
+        shutdowns.add(member.client::shutdown);
+        return member;
+    }
+
+    /** Gives each client its own id and connections, as if it were a process of its own. */
+    private <T extends ClientConfig> T connect(T client) {
+        client.setNamesrvAddr(namesrvAddr);
+        client.setInstanceName(unique("client"));
+        client.setMqClientApiTimeout(TIMEOUT_MILLIS);
+        // A client drops the heartbeat that follows a rebalance if a periodic one is under way.
+        // RocketMQ then refuses its pulls until the next, which by default is 30 s later.
+        client.setHeartbeatBrokerInterval(3000);
+        return client;
+    }
+
+    // Shorthands
+
+    /** Sends the bodies in turn to the topic's queues. */
+    public List<String> send(String topic, List<String> bodies) throws Exception {
+        for (String body : bodies) {
+            equal(SendStatus.SEND_OK, producer().send(message(topic, body)).getSendStatus());
+        }
+        return bodies;
+    }
+
+    /** Sends the bodies to one queue, and waits until they can be read. */
+    public List<String> send(MessageQueue queue, List<String> bodies) throws Exception {
+        for (String body : bodies) {
+            send(queue, message(queue.getTopic(), body));
+        }
+        return bodies;
+    }
+
+    /** Sends a message, and waits until it can be read: RocketMQ answers before that. */
+    public SendResult send(MessageQueue queue, Message message) throws Exception {
+        SendResult result = producer().send(message, queue);
+        equal(SendStatus.SEND_OK, result.getSendStatus());
+        eventually(() -> check(producer().maxOffset(queue) > result.getQueueOffset(), "readable"));
+        return result;
+    }
+
+    /** Waits until the queue holds exactly this many messages, and pulls them. */
+    public List<MessageExt> read(MessageQueue queue, int count) throws Exception {
+        eventually(() -> equal((long) count, pullConsumer().maxOffset(queue)));
+        List<MessageExt> messages = new ArrayList<>();
+        while (messages.size() < count) {
+            PullResult pulled = pullConsumer().pull(queue, "*", messages.size(), 32);
+            equal(PullStatus.FOUND, pulled.getPullStatus());
+            messages.addAll(pulled.getMsgFoundList());
+        }
+        equal(count, messages.size());
+        return messages;
+    }
+
+    /** The offset that the broker gives the group for a queue, asked without joining the group. */
+    public long committed(String group, MessageQueue queue) throws Exception {
+        return new RemoteBrokerOffsetStore(connection(), group)
+                .readOffset(queue, ReadOffsetType.READ_FROM_STORE);
+    }
+
+    /** Does not wait: a 5.x client takes up to 3 s to stop its last thread. */
+    @Override
+    public void close() {
+        shutdowns.forEach(shutdown -> new Thread(shutdown).start());
+    }
+}

@@ -1,0 +1,64 @@
+package interop;
+
+import static interop.Check.check;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.apache.rocketmq.tools.command.MQAdminStartup;
+
+/** The official mqadmin of this client's version, as a process. */
+public final class MqadminTool {
+    /** What a command printed. */
+    public record Output(String text) {
+        public Output says(String phrase) {
+            check(text.contains(phrase), "'" + phrase + "' in: " + text);
+            return this;
+        }
+
+        /** Some line starts with these whitespace-separated cells. */
+        public Output hasRow(Object... cells) {
+            check(showsRow(cells), "a row " + List.of(cells) + " in: " + text);
+            return this;
+        }
+
+        public boolean showsRow(Object... cells) {
+            String row = Stream.of(cells).map(cell -> cell + " ").collect(Collectors.joining());
+            return text.lines()
+                    .anyMatch(line -> (line.strip().replaceAll("\\s+", " ") + " ").startsWith(row));
+        }
+    }
+
+    private MqadminTool() {}
+
+    /** Runs a command, and fails if it prints a stack trace: its exit status is always 0. */
+    public static Output mqadmin(Env env, String command, String... arguments) throws Exception {
+        Path home = Path.of(System.getProperty("user.home"), "mqadmin");
+        Files.createDirectories(home.resolve("conf"));
+        Files.writeString(home.resolve("conf/logback_tools.xml"), "<configuration/>"); // For 4.x.
+        Path output = home.resolve("output.txt");
+
+        List<String> line = new ArrayList<>(List.of("java"));
+        line.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.
+        line.addAll(List.of("-Duser.home=" + home, "-Dfile.encoding=UTF-8"));
+        line.addAll(List.of("-cp", System.getProperty("java.class.path")));
+        line.addAll(List.of(MQAdminStartup.class.getName(), command, "-n", env.namesrvAddr));
+        line.addAll(List.of(arguments));
+        var builder = new ProcessBuilder(line).redirectErrorStream(true).redirectOutput(output.toFile());
+        builder.environment().put("ROCKETMQ_HOME", home.toString());
+        builder.environment().put("NAMESRV_ADDR", env.namesrvAddr);
+
+        Process process = builder.start();
+        boolean ended = process.waitFor(2 * Check.PATIENCE.toSeconds(), TimeUnit.SECONDS);
+        process.destroyForcibly();
+        String text = Files.readString(output);
+        System.err.println("$ mqadmin " + command + " " + String.join(" ", arguments) + "\n" + text);
+        check(ended && process.exitValue() == 0, command + " ends well: " + text);
+        check(!text.contains("\tat org.apache.rocketmq"), command + " throws nothing: " + text);
+        return new Output(text);
+    }
+}

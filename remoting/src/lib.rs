@@ -2,10 +2,12 @@
 //!
 //! - [`frame`]: bytes to frames and back, in both header forms.
 //! - [`header`]: the fields of a frame as a typed struct.
+//! - [`json`]: the dialect of bodies.
 //! - [`protocol`]: the codes, and the type of each request and reply.
 //! - [`server`]: accepts connections and hands their frames to a [`server::Session`].
 
 pub mod frame;
 pub mod header;
+pub mod json;
 pub mod protocol;
 pub mod server;

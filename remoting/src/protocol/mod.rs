@@ -1,3 +1,72 @@
 //! What the frames mean: codes, and one type per request and reply.
+//!
+//! A type's comment starts with the [`code`] of its request. Types made with
+//! [`header!`](crate::header!) are a frame's fields; the others are [`json`](crate::json) bodies.
+//!
+//! | To a broker | To a name server |
+//! |---|---|
+//! | [`send`], [`pull`], [`offsets`], [`lookup`]: messages | [`route`]: where topics are |
+//! | [`members`], [`locks`]: consumers | [`registration`]: what brokers announce |
+//! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
 
+pub mod code;
+pub mod config;
+pub mod groups;
+pub mod kv;
+pub mod locks;
+pub mod lookup;
+pub mod members;
+pub mod offsets;
+pub mod pull;
+pub mod registration;
+pub mod route;
+pub mod send;
+pub mod stats;
 pub mod status;
+pub mod topics;
+
+mod attributes;
+mod lenient;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use apogee_common::{QueueId, Timestamp, TopicName};
+use serde::{Deserialize, Serialize};
+
+use crate::{json::BodyError, server::Refusal};
+
+/// One queue in a cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MessageQueue {
+    pub topic: TopicName,
+    #[serde(rename = "brokerName")]
+    pub broker_name: String,
+    #[serde(rename = "queueId")]
+    pub queue: QueueId,
+}
+
+/// Names one state of a table, so that its readers can tell when it has changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DataVersion {
+    pub counter: u64,
+    /// Rises when another broker becomes the master.
+    pub state_version: i64,
+    pub timestamp: Timestamp,
+}
+
+/// The reply to 28 and 219.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub table: BTreeMap<String, String>,
+}
+
+impl From<BodyError> for Refusal {
+    fn from(error: BodyError) -> Self {
+        // The parser quotes the value that it stumbled on, which may be megabytes long.
+        let cause: String = error.to_string().chars().take(500).collect();
+        Self::new(status::INVALID_PARAMETER, cause)
+    }
+}

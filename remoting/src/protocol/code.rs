@@ -1,0 +1,62 @@
+//! The codes of requests.
+
+// To a broker.
+pub const SEND: i32 = 10;
+pub const PULL: i32 = 11;
+pub const FIND_BY_KEY: i32 = 12;
+pub const GET_COMMITTED_OFFSET: i32 = 14;
+pub const COMMIT_OFFSET: i32 = 15;
+pub const UPDATE_TOPIC: i32 = 17;
+pub const GET_ALL_TOPICS: i32 = 21;
+pub const UPDATE_BROKER_CONFIG: i32 = 25;
+pub const GET_BROKER_CONFIG: i32 = 26;
+pub const GET_BROKER_STATS: i32 = 28;
+pub const SEARCH_OFFSET: i32 = 29;
+pub const GET_MAX_OFFSET: i32 = 30;
+pub const GET_MIN_OFFSET: i32 = 31;
+pub const GET_EARLIEST_TIME: i32 = 32;
+pub const FIND_BY_OFFSET: i32 = 33;
+pub const HEARTBEAT: i32 = 34;
+pub const UNREGISTER_CLIENT: i32 = 35;
+pub const GET_MEMBERS: i32 = 38;
+pub const LOCK_QUEUES: i32 = 41;
+pub const UNLOCK_QUEUES: i32 = 42;
+pub const UPDATE_GROUP: i32 = 200;
+pub const GET_ALL_GROUPS: i32 = 201;
+pub const GET_TOPIC_STATS: i32 = 202;
+pub const GET_CONSUMERS: i32 = 203;
+pub const GET_PRODUCERS: i32 = 204;
+pub const DELETE_GROUP: i32 = 207;
+pub const GET_GROUP_STATS: i32 = 208;
+pub const DELETE_TOPIC: i32 = 215;
+pub const GET_GROUPS_OF_TOPIC: i32 = 300;
+/// A send whose keys are single letters.
+pub const SEND_SHORT: i32 = 310;
+pub const SEND_BATCH: i32 = 320;
+pub const GET_TOPIC: i32 = 351;
+pub const LITE_PULL: i32 = 361;
+
+// To a client.
+pub const MEMBERS_CHANGED: i32 = 40;
+
+// To a name server.
+pub const PUT_KV: i32 = 100;
+pub const GET_KV: i32 = 101;
+pub const DELETE_KV: i32 = 102;
+pub const REGISTER_BROKER: i32 = 103;
+pub const UNREGISTER_BROKER: i32 = 104;
+pub const GET_ROUTE: i32 = 105;
+pub const GET_CLUSTERS: i32 = 106;
+pub const WIPE_WRITE_PERMISSION: i32 = 205;
+pub const LIST_TOPICS: i32 = 206;
+pub const DELETE_ROUTE: i32 = 216;
+pub const ADD_ROUTE: i32 = 217;
+pub const LIST_KV: i32 = 219;
+pub const LIST_CLUSTER_TOPICS: i32 = 224;
+pub const LIST_SYSTEM_TOPICS: i32 = 304;
+pub const UPDATE_NAMESRV_CONFIG: i32 = 318;
+pub const GET_NAMESRV_CONFIG: i32 = 319;
+pub const CHECK_DATA_VERSION: i32 = 322;
+pub const ADD_WRITE_PERMISSION: i32 = 327;
+pub const GET_REPLICAS: i32 = 901;
+pub const BROKER_HEARTBEAT: i32 = 904;

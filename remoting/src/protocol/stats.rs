@@ -1,0 +1,74 @@
+//! How full queues are, and how far groups have come.
+//!
+//! A broker's own figures (28) are a [`Table`](super::Table).
+
+use std::collections::BTreeMap;
+
+use apogee_common::{GroupName, QueueOffset, TopicName};
+use serde::{Deserialize, Serialize};
+
+use super::{MessageQueue, lenient};
+use crate::json::object_keys;
+
+crate::header! {
+    /// 202, answered with [`TopicStats`].
+    pub struct GetTopicStats {
+        topic: TopicName = "topic",
+    }
+
+    /// 208, answered with [`GroupStats`].
+    pub struct GetGroupStats {
+        group: GroupName = "consumerGroup",
+        topic: Option<String> = "topic",
+        /// Joined by `;`.
+        topic_list: Option<String> = "topicList",
+    }
+}
+
+impl GetGroupStats {
+    /// The topics asked about. None means all that the group has committed on.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        let list = self.topic_list.as_deref().filter(|list| !list.is_empty());
+        list.or(self.topic.as_deref()).unwrap_or("").split(';').filter(|topic| !topic.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TopicStats {
+    #[serde(rename = "offsetTable", with = "object_keys")]
+    pub queues: BTreeMap<MessageQueue, QueueStats>,
+    #[serde(rename = "topicPutTps", default, deserialize_with = "lenient::or_default")]
+    pub sends_per_second: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueStats {
+    pub min_offset: QueueOffset,
+    pub max_offset: QueueOffset,
+    /// When the newest message was stored; 0 or less if there is none.
+    #[serde(rename = "lastUpdateTimestamp")]
+    pub last_stored_millis: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct GroupStats {
+    #[serde(rename = "offsetTable", with = "object_keys")]
+    pub queues: BTreeMap<MessageQueue, QueueProgress>,
+    #[serde(rename = "consumeTps", default, deserialize_with = "lenient::or_default")]
+    pub pulls_per_second: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueProgress {
+    #[serde(rename = "brokerOffset")]
+    pub max_offset: QueueOffset,
+    #[serde(rename = "consumerOffset")]
+    pub committed: QueueOffset,
+    /// The end of what has been handed out, and at least `committed`. 4.x leaves it out.
+    #[serde(rename = "pullOffset", default)]
+    pub pulled: QueueOffset,
+    /// When the last consumed message was stored; 0 or less if there is none.
+    #[serde(rename = "lastTimestamp")]
+    pub last_consumed_millis: i64,
+}

@@ -165,7 +165,10 @@ values! {
     &'a [u8] = "text",
         |text| Some(text),
         |value, key, out| out.text(key, value);
-    &'a str, String = "UTF-8 text",
+    &'a str = "UTF-8 text",
+        |text| str::from_utf8(text).ok(),
+        |value, key, out| out.text(key, value.as_bytes());
+    String = "UTF-8 text",
         |text| str::from_utf8(text).ok().map(Into::into),
         |value, key, out| out.text(key, value.as_bytes());
     TopicName = "a name of up to 127 ASCII letters, digits and % | _ -",

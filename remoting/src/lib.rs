@@ -5,7 +5,9 @@
 //! - [`json`]: the dialect of bodies.
 //! - [`protocol`]: the codes, and the type of each request and reply.
 //! - [`server`]: accepts connections and hands their frames to a [`server::Session`].
+//! - [`client`]: makes calls on a connection.
 
+pub mod client;
 pub mod frame;
 pub mod header;
 pub mod json;

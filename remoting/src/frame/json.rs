@@ -125,7 +125,7 @@ impl Cursor<'_> {
                 Some(b'{' | b'[') => (depth, self.at) = (depth + 1, self.at + 1),
                 Some(b'}' | b']') if depth > 0 => (depth, self.at) = (depth - 1, self.at + 1),
                 Some(b',' | b':') if depth > 0 => self.at += 1,
-                _ => drop(self.scalar()?),
+                _ => _ = self.scalar()?,
             }
             if depth == 0 {
                 return Ok(());

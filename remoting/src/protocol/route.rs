@@ -65,6 +65,12 @@ pub struct Route {
     pub queues: Vec<RouteQueues>,
 }
 
+impl Route {
+    pub fn broker(&self, name: &str) -> Option<&BrokerGroup> {
+        self.brokers.iter().find(|group| group.name == name)
+    }
+}
+
 /// A master and its slaves, which share a broker name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BrokerGroup {

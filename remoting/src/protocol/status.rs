@@ -5,6 +5,8 @@ pub const SYSTEM_ERROR: i32 = 1;
 pub const UNSUPPORTED: i32 = 3;
 /// Stored but not yet flushed. Clients return it as a result and do not retry.
 pub const FLUSH_TIMEOUT: i32 = 10;
+pub const NO_SLAVE: i32 = 11;
+pub const SLAVE_TIMEOUT: i32 = 12;
 pub const ILLEGAL_MESSAGE: i32 = 13;
 /// The code that every client retries, so the one to shed load with.
 pub const UNAVAILABLE: i32 = 14;

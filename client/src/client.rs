@@ -1,0 +1,79 @@
+//! A handle on a cluster.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use apogee_remoting::header::Header;
+use apogee_remoting::protocol::{
+    code,
+    route::{Clusters, GetRoute, Route, TopicList},
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Broker, Error, NameServer,
+    server::{Pool, Server},
+};
+
+pub struct Client {
+    pool: Pool,
+    name_servers: Vec<String>,
+    /// The name server that answered last.
+    preferred: AtomicUsize,
+}
+
+impl Client {
+    /// Connects to nothing yet. `limit` bounds each connect and each call.
+    pub fn new(name_servers: Vec<String>, limit: Duration) -> Self {
+        Self { pool: Pool::new(limit), name_servers, preferred: AtomicUsize::new(0) }
+    }
+
+    pub fn broker<'a>(&'a self, address: &'a str) -> Broker<'a> {
+        Broker(self.server(address))
+    }
+
+    /// All of them. They do not talk to each other, so a change must go to each.
+    pub fn name_servers(&self) -> Result<Vec<NameServer<'_>>, Error> {
+        let all: Vec<_> = self.name_servers.iter().map(|a| NameServer(self.server(a))).collect();
+        if all.is_empty() { Err(Error::NoNameServer) } else { Ok(all) }
+    }
+
+    pub async fn route(&self, topic: &str) -> Result<Route, Error> {
+        self.ask_any(code::GET_ROUTE, &GetRoute { topic, standard_json: true }).await
+    }
+
+    pub async fn clusters(&self) -> Result<Clusters, Error> {
+        self.ask_any(code::GET_CLUSTERS, &()).await
+    }
+
+    pub async fn topics(&self) -> Result<TopicList, Error> {
+        self.ask_any(code::LIST_TOPICS, &()).await
+    }
+
+    /// Takes the first answer, be it a refusal.
+    async fn ask_any<'h, T: DeserializeOwned>(
+        &self,
+        code: i32,
+        header: &impl Header<'h>,
+    ) -> Result<T, Error> {
+        let first = self.preferred.load(Ordering::Relaxed);
+        let in_turn = self.name_servers.iter().enumerate().cycle().skip(first);
+        let mut last_error = Error::NoNameServer;
+        for (index, address) in in_turn.take(self.name_servers.len()) {
+            match self.server(address).json(code, header).await {
+                Err(error) if error.is_unanswered() => last_error = error,
+                answer => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return answer;
+                }
+            }
+        }
+        Err(last_error)
+    }
+
+    fn server<'a>(&'a self, address: &'a str) -> Server<'a> {
+        Server { pool: &self.pool, address }
+    }
+}

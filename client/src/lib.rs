@@ -1,0 +1,23 @@
+//! How our programs talk to a cluster, ours or RocketMQ's.
+//!
+//! - [`Client`] keeps the connections, and asks whichever name server answers.
+//! - [`NameServer`] and [`Broker`] are the typed calls to one server.
+//! - [`Message`] is what [`Client::send`] sends, and [`Stored`] what pulls and lookups return.
+//! - [`Registrar`] keeps a broker's routes on the name servers.
+
+mod broker;
+mod client;
+mod error;
+mod message;
+mod name_server;
+mod producer;
+mod registrar;
+mod server;
+
+pub use broker::{Broker, PullOutcome};
+pub use client::Client;
+pub use error::{Error, Failure};
+pub use message::{BodyError, Message, Stored};
+pub use name_server::NameServer;
+pub use producer::{Receipt, SendStatus};
+pub use registrar::{Registrar, RegistrarConfig, TopicTable};

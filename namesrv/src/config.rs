@@ -1,0 +1,63 @@
+//! The name server's keys. `docs/configuration.md` describes them for operators.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use apogee_common::config::{
+    ConfigError, Settings, rocketmq_home,
+    syntax::{FLAG, FilePath, Ip, Millis, Number, Seconds},
+    user_home,
+};
+
+/// RocketMQ keeps these numbers in a Java `int`.
+const INT_MAX: u32 = i32::MAX as u32;
+
+const NO_CONTROLLER: &str =
+    "this name server has no controller, so no master would be elected; remove the key";
+const NO_ACCESS_CONTROL: &str = "this name server has no access control, so anyone who reaches it \
+                                 could change routes; remove the key to run it open";
+
+apogee_common::settings! {
+    /// What a name server reads at start.
+    pub struct NameServerConfig {
+        /// The installation's folder.
+        "rocketmqHome" => rocketmq_home: PathBuf = rocketmq_home(), FilePath;
+        "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
+        /// 0 takes any free port.
+        "listenPort" => listen_port: u16 = 9876, Number(0..=u16::MAX);
+        /// A connection that is silent for so long is closed; zero means never.
+        "serverChannelMaxIdleTimeSeconds" => max_idle: Duration = Duration::from_secs(120),
+            Seconds(0..=INT_MAX);
+        /// How often to look for brokers that have fallen silent.
+        "scanNotActiveBrokerInterval" => scan_period: Duration = Duration::from_secs(5),
+            Millis(1..=INT_MAX);
+        "kvConfigPath" => kv_config_path: PathBuf = user_home().join("namesrv/kvConfig.json"),
+            FilePath;
+        /// Routes carry the fixed queue lists of ordered topics.
+        "orderMessageEnable" => ordered_routes: bool = false, FLAG;
+        /// Every registration counts as a master's whole topic table, also one of RocketMQ's.
+        "deleteTopicWithBrokerRegistration" => registrations_are_complete: bool = false, FLAG;
+        "enableControllerInNamesrv" => enable_controller: bool = false, FLAG;
+        "aclEnable" => acl_enable: bool = false, FLAG;
+    }
+}
+
+impl NameServerConfig {
+    /// The keys that may be set over the network.
+    pub(crate) const LIVE_KEYS: [&str; 2] =
+        ["orderMessageEnable", "deleteTopicWithBrokerRegistration"];
+
+    /// Refuses values that the name server cannot live up to.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        if self.enable_controller {
+            Err(self.refuse("enableControllerInNamesrv", NO_CONTROLLER))
+        } else if self.acl_enable {
+            Err(self.refuse("aclEnable", NO_ACCESS_CONTROL))
+        } else {
+            Ok(())
+        }
+    }
+}

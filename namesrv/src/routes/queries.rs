@@ -1,0 +1,66 @@
+//! The table as clients see it.
+
+use apogee_common::Permission;
+use apogee_remoting::protocol::route::{BrokerGroup, Clusters, Route, RouteQueues, TopicList};
+
+use super::{Group, Routes};
+
+impl Routes {
+    pub fn route(&self, topic: &str) -> Option<Route> {
+        let mut route = Route::default();
+        for (name, group) in &self.groups {
+            let Some(queues) = group.topics.get(topic) else { continue };
+            let hidden = if group.write_wiped { Permission::WRITE } else { Permission(0) };
+            route.brokers.push(group.describe(name));
+            route.queues.push(RouteQueues {
+                broker_name: name.clone(),
+                permission: queues.permission.without(hidden),
+                read_queues: queues.read,
+                write_queues: queues.write,
+                sys_flag: queues.sys_flag,
+            });
+        }
+        (!route.queues.is_empty()).then_some(route)
+    }
+
+    pub fn group(&self, broker_name: &str) -> Option<BrokerGroup> {
+        self.groups.get(broker_name).map(|group| group.describe(broker_name))
+    }
+
+    pub fn clusters(&self) -> Clusters {
+        let mut all = Clusters::default();
+        for (name, group) in &self.groups {
+            all.brokers.insert(name.clone(), group.describe(name));
+            all.clusters.entry(group.cluster.clone()).or_default().insert(name.clone());
+        }
+        all
+    }
+
+    /// The topics of one cluster, or of all.
+    pub fn topics(&self, cluster: Option<&str>) -> TopicList {
+        let groups = self.groups.values().filter(|group| group.is_in(cluster));
+        let topics = groups.flat_map(|group| group.topics.keys().cloned()).collect();
+        TopicList { topics, broker_address: None }
+    }
+
+    /// The topics that are named after clusters and brokers.
+    pub fn system_topics(&self) -> TopicList {
+        let names = self.groups.iter().flat_map(|(name, group)| [name, &group.cluster]);
+        let member = self.groups.values().flat_map(|group| group.members.values()).next();
+        TopicList {
+            topics: names.cloned().collect(),
+            broker_address: member.map(|member| member.address.clone()),
+        }
+    }
+}
+
+impl Group {
+    fn describe(&self, name: &str) -> BrokerGroup {
+        let addresses = self.members.iter().map(|(id, member)| (*id, member.address.clone()));
+        BrokerGroup {
+            addresses: addresses.collect(),
+            name: name.into(),
+            cluster: self.cluster.clone(),
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! The requests that a name server answers.
+
+use std::{sync::Arc, time::Instant};
+
+use apogee_common::config::Settings;
+use apogee_remoting::{
+    frame::{Frame, Frames, Head},
+    json,
+    protocol::{
+        DataVersion, Table, code, config,
+        kv::{KvKey, KvValue, ListKv, ORDERED_TOPICS, PutKv},
+        registration::{
+            BrokerIdentity, GetReplicas, RegisterBroker, Registration, Replicas, VersionChecked,
+        },
+        route::{
+            AddRoute, BrokerGroup, ChangeWritePermission, DeleteRoute, GetRoute, ListClusterTopics,
+            Route, STANDARD_JSON_VERSION, WriteAdded, WriteWiped,
+        },
+        status,
+    },
+    server::{PeerId, Refusal, Replies, Reply, Session},
+};
+use parking_lot::RwLock;
+use serde::Serialize;
+
+use crate::{
+    NameServerConfig,
+    kv::Kv,
+    routes::{Departure, RegisterError, Routes},
+};
+
+pub struct Tables {
+    pub config: RwLock<NameServerConfig>,
+    pub routes: RwLock<Routes>,
+    pub kv: Kv,
+}
+
+pub struct NameSession {
+    tables: Arc<Tables>,
+    connection: PeerId,
+    /// Spares the table a write lock each time that a mere client leaves.
+    has_registered: bool,
+}
+
+impl Session for NameSession {
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        while !replies.is_full()
+            && let Some(frame) = frames.next()
+        {
+            if !frame.head().is_reply()
+                && let Err(refusal) = self.dispatch(&frame, replies)
+            {
+                replies.to(frame.head()).refuse(&refusal);
+            }
+        }
+    }
+}
+
+impl Drop for NameSession {
+    fn drop(&mut self) {
+        if self.has_registered {
+            let departures = self.tables.routes.write().disconnect(self.connection);
+            log_departures(departures, "its connection closed");
+        }
+    }
+}
+
+impl NameSession {
+    pub fn new(tables: Arc<Tables>, connection: PeerId) -> Self {
+        Self { tables, connection, has_registered: false }
+    }
+
+    fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
+        match frame.head().code {
+            code::PUT_KV => {
+                let PutKv { namespace, key, value } = frame.header()?;
+                self.change_kv(frame.head(), KvKey { namespace, key }, Some(value), replies);
+            }
+            code::DELETE_KV => self.change_kv(frame.head(), frame.header()?, None, replies),
+            code::REGISTER_BROKER => {
+                self.register(frame.header()?, frame.body, replies.to(frame.head()))?
+            }
+            _ => self.tables.answer(frame, replies.to(frame.head()))?,
+        }
+        Ok(())
+    }
+
+    fn register(
+        &mut self,
+        mut broker: RegisterBroker,
+        body: &[u8],
+        reply: Reply<'_>,
+    ) -> Result<(), Refusal> {
+        let Tables { config, routes, kv } = &*self.tables;
+        let table = Registration::decode(&broker, body)?.topics;
+        broker.complete |= config.read().registrations_are_complete;
+        self.has_registered = true;
+        if routes.write().register(&broker, table, self.connection, Instant::now())? {
+            let RegisterBroker { cluster, broker_name, broker_id, address, .. } = &broker;
+            tracing::info!(cluster, broker_name, broker_id, address, "a broker joined");
+        }
+        let ordered = kv.list(ORDERED_TOPICS).map(|table| json::to_vec(&Table { table }));
+        reply.ok(&routes.read().master_of(&broker), &ordered.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Answers once the change is on disk.
+    fn change_kv(&self, request: Head, at: KvKey, value: Option<String>, replies: &mut Replies) {
+        let held = at.namespace.len() + at.key.len() + value.as_ref().map_or(0, String::len);
+        let change = self.tables.kv.clone().change(at.namespace, at.key, value);
+        replies.defer(held, async move {
+            let (outcome, mut frame) = (change.await, Vec::new());
+            let reply = Reply::new(request, &mut frame);
+            match outcome {
+                Ok(()) => reply.ok(&(), &[]),
+                Err(error) => reply.refuse(&Refusal::new(status::SYSTEM_ERROR, error)),
+            }
+            frame
+        });
+    }
+}
+
+impl Tables {
+    /// The requests that do not depend on who sends them.
+    fn answer(&self, frame: &Frame<'_>, reply: Reply<'_>) -> Result<(), Refusal> {
+        let routes = &self.routes;
+        match frame.head().code {
+            code::GET_ROUTE => reply.ok(&(), &self.route(frame.header()?, frame.head().version)?),
+            code::GET_CLUSTERS => send_json(reply, self.read(Routes::clusters)),
+            code::LIST_TOPICS => send_json(reply, self.read(|routes| routes.topics(None))),
+            code::LIST_SYSTEM_TOPICS => send_json(reply, self.read(Routes::system_topics)),
+            code::LIST_CLUSTER_TOPICS => {
+                let ListClusterTopics { cluster } = frame.header()?;
+                send_json(reply, self.read(|routes| routes.topics(Some(&cluster))));
+            }
+            code::GET_REPLICAS => send_json(reply, self.replicas(frame.header()?)),
+            code::BROKER_HEARTBEAT => {
+                routes.write().hear(&frame.header()?, Instant::now());
+                reply.ok(&(), &[]);
+            }
+            code::CHECK_DATA_VERSION => {
+                let theirs: DataVersion = json::from_slice(frame.body)?;
+                let ours = routes.write().hear(&frame.header()?, Instant::now());
+                let body = ours.map(|version| json::to_vec(&version)).unwrap_or_default();
+                reply.ok(&VersionChecked { changed: ours != Some(theirs) }, &body);
+            }
+            code::UNREGISTER_BROKER => {
+                let departures = routes.write().unregister(&frame.header::<BrokerIdentity>()?);
+                log_departures(departures, "it unregistered");
+                reply.ok(&(), &[]);
+            }
+            code::WIPE_WRITE_PERMISSION => {
+                reply.ok(&WriteWiped { topics: self.set_write_wiped(frame.header()?, true) }, &[]);
+            }
+            code::ADD_WRITE_PERMISSION => {
+                reply.ok(&WriteAdded { topics: self.set_write_wiped(frame.header()?, false) }, &[]);
+            }
+            code::ADD_ROUTE => {
+                let route: Route = json::from_slice(frame.body)?;
+                routes.write().add_topic(&frame.header::<AddRoute>()?.topic, &route.queues)?;
+                reply.ok(&(), &[]);
+            }
+            code::DELETE_ROUTE => {
+                let DeleteRoute { topic, cluster } = frame.header()?;
+                routes.write().delete_topic(&topic, cluster.as_deref().filter(|c| !c.is_empty()));
+                reply.ok(&(), &[]);
+            }
+            code::GET_KV => {
+                let KvKey { namespace, key } = frame.header()?;
+                let value = self.kv.get(&namespace, &key).ok_or_else(|| no_kv("key"))?;
+                reply.ok(&KvValue { value }, &[]);
+            }
+            code::LIST_KV => {
+                let table = self.kv.list(&frame.header::<ListKv>()?.namespace);
+                send_json(reply, Table { table: table.ok_or_else(|| no_kv("namespace"))? });
+            }
+            code::GET_NAMESRV_CONFIG => {
+                reply.ok(&(), self.config.read().to_properties().as_bytes())
+            }
+            code::UPDATE_NAMESRV_CONFIG => {
+                self.update_config(config::parse(frame.body)?)?;
+                reply.ok(&(), &[]);
+            }
+            code => return Err(Refusal::unsupported(code)),
+        }
+        Ok(())
+    }
+
+    /// Holds the lock for the query alone, not while its result is encoded.
+    fn read<T>(&self, query: impl FnOnce(&Routes) -> T) -> T {
+        query(&self.routes.read())
+    }
+
+    fn route(&self, request: GetRoute<'_>, version: i32) -> Result<Vec<u8>, Refusal> {
+        let mut route = self.read(|routes| routes.route(request.topic)).ok_or_else(|| {
+            // Applications and RocketMQ's own tools look for the first words.
+            let cause = format_args!(
+                "No topic route info in name server for the topic: {:.255}",
+                request.topic
+            );
+            Refusal::new(status::NO_TOPIC, cause)
+        })?;
+        if self.config.read().ordered_routes {
+            route.ordered_queues = self.kv.get(ORDERED_TOPICS, request.topic);
+        }
+        let standard = request.standard_json || version >= STANDARD_JSON_VERSION;
+        Ok(if standard { json::to_standard_vec(&route) } else { json::to_vec(&route) })
+    }
+
+    /// A broker asks this before it first registers, so an unknown group is an empty one.
+    fn replicas(&self, GetReplicas { cluster, broker_name }: GetReplicas) -> Replicas {
+        let known = self.read(|routes| routes.group(&broker_name));
+        let empty = BrokerGroup { addresses: Default::default(), name: broker_name, cluster };
+        Replicas { group: known.unwrap_or(empty) }
+    }
+
+    fn set_write_wiped(&self, request: ChangeWritePermission, wiped: bool) -> u64 {
+        let topics = self.routes.write().set_write_wiped(&request.broker_name, wiped);
+        if topics > 0 {
+            tracing::info!(broker_name = request.broker_name, wiped, "write permission changed");
+        }
+        topics as u64
+    }
+
+    /// Applies all of the entries or none.
+    fn update_config(&self, entries: Vec<(String, String)>) -> Result<(), Refusal> {
+        let mut config = self.config.write();
+        let mut updated = config.clone();
+        for (key, value) in entries {
+            if !NameServerConfig::LIVE_KEYS.contains(&key.as_str()) {
+                let live = NameServerConfig::LIVE_KEYS.join(" and ");
+                let cause = format_args!("{key:.64} cannot be set at run time; only {live} can");
+                return Err(Refusal::new(status::NO_PERMISSION, cause));
+            }
+            updated.set(&key, &value).map_err(|e| Refusal::new(status::INVALID_PARAMETER, e))?;
+        }
+        *config = updated;
+        Ok(())
+    }
+}
+
+fn send_json(reply: Reply<'_>, body: impl Serialize) {
+    reply.ok(&(), &json::to_vec(&body));
+}
+
+fn no_kv(what: &str) -> Refusal {
+    Refusal::new(status::NOT_FOUND, format_args!("the KV config has no such {what}"))
+}
+
+impl From<RegisterError> for Refusal {
+    fn from(error: RegisterError) -> Self {
+        Self::new(status::SYSTEM_ERROR, error)
+    }
+}
+
+pub fn log_departures(departures: Vec<Departure>, why: &str) {
+    for Departure { broker_name, address } in departures {
+        tracing::info!(broker_name, address, "a broker left: {why}");
+    }
+}

@@ -1,0 +1,245 @@
+//! The calling side: many calls at once on one connection, matched to replies by `opaque`.
+
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpStream, ToSocketAddrs,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::{Semaphore, mpsc, oneshot},
+    task::AbortHandle,
+    time::timeout,
+};
+
+use crate::{
+    frame::{Frame, FrameError, Frames, Head, MAX_FRAME_LEN, Outgoing},
+    header::{Header, HeaderError},
+    json::{self, BodyError},
+    server::{Refusal, Reply},
+};
+
+/// Further calls wait their turn, within their time limit.
+const MAX_CALLS: usize = 1024;
+const MAX_QUEUED_FRAMES: usize = 4;
+const READ_LEN: usize = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    /// The request may have been carried out.
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    /// The request may have been carried out.
+    #[error(transparent)]
+    Closed(#[from] Closed),
+    #[error("the request has {0} bytes; the limit is {MAX_FRAME_LEN}")]
+    TooLong(usize),
+}
+
+/// Why a connection ended.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Closed {
+    #[error("the server closed the connection")]
+    ByServer,
+    #[error("the connection failed: {0}")]
+    Io(Arc<io::Error>),
+    #[error("the server does not speak RocketMQ's protocol: {0}")]
+    Malformed(#[from] FrameError),
+}
+
+impl From<io::Error> for Closed {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error.into())
+    }
+}
+
+/// A reply, whatever its code.
+#[derive(Debug, Clone)]
+pub struct Response {
+    pub code: i32,
+    pub remark: String,
+    fields: Vec<(Vec<u8>, Vec<u8>)>,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    fn new(frame: &Frame<'_>) -> Self {
+        Self {
+            code: frame.head().code,
+            remark: String::from_utf8_lossy(frame.remark()).into_owned(),
+            fields: frame.fields().map(|(key, value)| (key.into(), value.into())).collect(),
+            body: frame.body.into(),
+        }
+    }
+
+    pub fn header<'a, H: Header<'a>>(&'a self) -> Result<H, HeaderError> {
+        H::decode(self.fields.iter().map(|(key, value)| (key.as_slice(), value.as_slice())))
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, BodyError> {
+        json::from_slice(&self.body)
+    }
+}
+
+#[derive(Default)]
+struct Calls {
+    last_opaque: i32,
+    waiting: HashMap<i32, oneshot::Sender<Response>>,
+    closed: Option<Closed>,
+}
+
+/// Dropping it closes the socket.
+pub struct Connection {
+    calls: Arc<Mutex<Calls>>,
+    turns: Semaphore,
+    outgoing: mpsc::Sender<Vec<u8>>,
+    task: AbortHandle,
+}
+
+impl Connection {
+    pub async fn open(address: impl ToSocketAddrs, limit: Duration) -> Result<Self, CallError> {
+        let connect = timeout(limit, TcpStream::connect(address)).await;
+        let stream =
+            connect.unwrap_or_else(|elapsed| Err(io::Error::new(io::ErrorKind::TimedOut, elapsed)));
+        let stream = stream.map_err(CallError::Connect)?;
+        stream.set_nodelay(true).map_err(CallError::Connect)?;
+        let calls = Arc::default();
+        let (outgoing, queued) = mpsc::channel(MAX_QUEUED_FRAMES);
+        let task = tokio::spawn(run(stream, Arc::clone(&calls), outgoing.clone(), queued));
+        Ok(Self { calls, turns: Semaphore::new(MAX_CALLS), outgoing, task: task.abort_handle() })
+    }
+
+    /// Sends a request and waits for its reply. Giving up on it leaves the connection usable.
+    pub async fn call<'h>(
+        &self,
+        code: i32,
+        header: &impl Header<'h>,
+        body: &[u8],
+        limit: Duration,
+    ) -> Result<Response, CallError> {
+        let call = async {
+            let _turn = self.turns.acquire().await;
+            let mut call = self.begin()?;
+            let mut frame = Vec::new();
+            Outgoing::new(Head::request(code, call.opaque), header).write(body, &mut frame);
+            if frame.len() > MAX_FRAME_LEN {
+                return Err(CallError::TooLong(frame.len()));
+            }
+            self.outgoing.send(frame).await.map_err(|_| self.reason())?;
+            Ok((&mut call.reply).await.map_err(|_| self.reason())?)
+        };
+        timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))?
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.calls.lock().closed.is_some()
+    }
+
+    /// Waits until the connection has ended.
+    pub async fn closed(&self) -> Closed {
+        self.outgoing.closed().await;
+        self.reason()
+    }
+
+    fn reason(&self) -> Closed {
+        self.calls.lock().closed.clone().unwrap_or(Closed::ByServer)
+    }
+
+    fn begin(&self) -> Result<Call<'_>, Closed> {
+        let mut calls = self.calls.lock();
+        if let Some(reason) = &calls.closed {
+            return Err(reason.clone());
+        }
+        let (opaque, (sender, reply)) = (calls.last_opaque.wrapping_add(1), oneshot::channel());
+        calls.last_opaque = opaque;
+        calls.waiting.insert(opaque, sender);
+        Ok(Call { calls: &self.calls, opaque, reply })
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// An entry in [`Calls::waiting`], which goes however the call ends.
+struct Call<'a> {
+    calls: &'a Mutex<Calls>,
+    opaque: i32,
+    reply: oneshot::Receiver<Response>,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.calls.lock().waiting.remove(&self.opaque);
+    }
+}
+
+async fn run(
+    stream: TcpStream,
+    calls: Arc<Mutex<Calls>>,
+    outgoing: mpsc::Sender<Vec<u8>>,
+    mut queued: mpsc::Receiver<Vec<u8>>,
+) {
+    let (reader, writer) = stream.into_split();
+    let ended = tokio::select! {
+        ended = read(reader, &calls, &outgoing) => ended,
+        ended = write(writer, &mut queued) => ended,
+    };
+    // The reason is set before `queued` is dropped, which is what wakes those who ask for it.
+    let mut calls = calls.lock();
+    calls.closed = Some(ended.err().unwrap_or(Closed::ByServer));
+    calls.waiting.clear();
+}
+
+async fn write(
+    mut writer: OwnedWriteHalf,
+    queued: &mut mpsc::Receiver<Vec<u8>>,
+) -> Result<(), Closed> {
+    while let Some(frame) = queued.recv().await {
+        writer.write_all(&frame).await?;
+    }
+    Ok(())
+}
+
+async fn read(
+    mut reader: OwnedReadHalf,
+    calls: &Mutex<Calls>,
+    outgoing: &mpsc::Sender<Vec<u8>>,
+) -> Result<(), Closed> {
+    let mut buffer = Vec::new();
+    loop {
+        buffer.reserve(READ_LEN);
+        if reader.read_buf(&mut buffer).await? == 0 {
+            return Ok(());
+        }
+        let mut frames = Frames::new(&mut buffer);
+        frames.by_ref().for_each(|frame| deliver(&frame, calls, outgoing));
+        let left = frames.finish()?;
+        buffer.drain(..buffer.len() - left);
+        if buffer.is_empty() {
+            buffer.shrink_to(READ_LEN);
+        }
+    }
+}
+
+fn deliver(frame: &Frame<'_>, calls: &Mutex<Calls>, outgoing: &mpsc::Sender<Vec<u8>>) {
+    let head = frame.head();
+    if head.is_reply() {
+        let caller = calls.lock().waiting.remove(&head.opaque);
+        if let Some(caller) = caller {
+            _ = caller.send(Response::new(frame));
+        }
+    } else if !head.is_one_way() {
+        let mut refusal = Vec::new();
+        Reply::new(head, &mut refusal).refuse(&Refusal::unsupported(head.code));
+        // Waiting for room would stop the reading that the server may be waiting for.
+        _ = outgoing.try_send(refusal);
+    }
+}

@@ -1,0 +1,116 @@
+"""The three sources of load: `mqadmin bench`, the stock Java client, and a single send."""
+
+import json
+import socket
+import struct
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ROOT, HarnessError, client_class_path, java_command, run_tool
+from speed.rows import Row, Sample
+
+_JAVA_THREADS = 64
+_PROBE_PERIOD_SECONDS = 0.001
+_PROBE_LIMIT_SECONDS = 120
+_SEND, _SEND_OK = 310, 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a generator did, in its own account."""
+
+    messages: int
+    sample: Sample
+
+
+# Sends or pulls about so many messages.
+Load = Callable[[int], Outcome]
+
+
+def topic(row: Row) -> str:
+    return f"bench-{row.name}"
+
+
+def bench(mqadmin: Path, namesrv_addr: str, row: Row, count: int) -> Outcome:
+    workload = row.workload if row.workload in ("pull", "receipt") else "send"
+    flags: dict[str, str | int] = {"topic": topic(row), "count": count}
+    if workload != "pull":
+        flags["size"] = row.body_bytes
+    if workload != "receipt":
+        flags |= {"connections": row.connections, "in-flight": row.in_flight}
+    command = [str(mqadmin), "bench", workload, "-n", namesrv_addr, "--json"]
+    command += [f"--{flag}={value}" for flag, value in flags.items()]
+    if row.spin:
+        command.append("--spin")
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise HarnessError(f"mqadmin bench {workload} failed:\n{done.stderr}")
+    return _outcome(done.stdout)
+
+
+@contextmanager
+def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
+    """One JVM serves all of a row's runs, so that the client is warm too."""
+    jars = client_class_path()
+    source = ROOT / "benches" / "JavaSender.java"
+    run_tool(["javac", "-Xlint:all,-path", "-Werror", "-cp", jars, "-d", home, source])
+    command = java_command(f"{home}:{jars}", "JavaSender", home, ["-Xms512m", "-Xmx512m"])
+    command += [namesrv_addr, topic(row), str(_JAVA_THREADS), str(row.body_bytes)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jvm:
+
+        def send(count: int) -> Outcome:
+            assert jvm.stdin and jvm.stdout
+            print(count, file=jvm.stdin, flush=True)
+            # The client's logging library writes to the same stream.
+            for line in jvm.stdout:
+                if line.startswith('{"messages"'):
+                    return _outcome(line)
+            raise HarnessError("the Java sender failed")
+
+        try:
+            yield send
+        finally:
+            jvm.kill()
+
+
+def _outcome(report: str) -> Outcome:
+    fields = json.loads(report)
+    latency = fields["latency_micros"]
+    rate = fields["messages"] / fields["seconds"]
+    return Outcome(fields["messages"], {"rate": rate, "p50": latency["p50"], "p99": latency["p99"]})
+
+
+def await_first_send(address: str, row: Row, given_up: Callable[[], bool]) -> None:
+    """Sends one message again and again until the broker acknowledges it.
+
+    It goes straight to the broker, as from a client that holds the route. Starting `mqadmin`
+    for each try would cost more than the time being measured.
+    """
+    fields = {"a": "bench", "b": topic(row), "c": "TBW102", "d": "4", "i": "WAIT\x01true\x02"}
+    fields |= dict.fromkeys("efghj", "0")
+    head = {"code": _SEND, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1}
+    header, body = json.dumps(head).encode(), bytes(row.body_bytes)
+    frame = struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
+    deadline = time.monotonic() + _PROBE_LIMIT_SECONDS
+    while (refusal := _try_send(address, frame)) is not None:
+        if given_up() or time.monotonic() > deadline:
+            raise HarnessError(f"the restarted broker took no send: {refusal}")
+        time.sleep(_PROBE_PERIOD_SECONDS)
+
+
+def _try_send(address: str, frame: bytes) -> str | None:
+    """Why the send was not acknowledged, if it was not."""
+    host, port = address.rsplit(":", 1)
+    try:
+        with socket.create_connection((host, int(port)), _PROBE_LIMIT_SECONDS) as connection:
+            connection.sendall(frame)
+            with connection.makefile("rb") as replies:
+                _, header_length = struct.unpack(">II", replies.read(8))
+                reply = json.loads(replies.read(header_length))
+    except (OSError, struct.error) as error:
+        return str(error)
+    return None if reply["code"] == _SEND_OK else f"code {reply['code']}, {reply.get('remark')!r}"

@@ -1,0 +1,79 @@
+"""Rewrites the measured part of docs/performance.md, and its chart."""
+
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness import ROCKETMQ_VERSION, ROOT
+from speed import chart, meter, report
+from speed.rows import WARM_UP_MESSAGES
+from speed.stages import IDLE_SECONDS, Plan
+from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, Results
+
+PAGE = ROOT / "docs" / "performance.md"
+_BEGIN, _END = "<!-- benches/run writes from here -->", "<!-- benches/run writes to here -->"
+
+
+def write(page: Path, plan: Plan, results: Mapping[str, Results], data: Path) -> None:
+    """Text outside the markers is kept; a page without them gets the section at its end."""
+    title = f"How many times better Apogee is than RocketMQ {ROCKETMQ_VERSION}"
+    picture = page.with_suffix(".svg")
+    picture.write_text(chart.draw(report.compare(plan.rows, results), title), encoding="utf-8")
+    section = [
+        _BEGIN,
+        "## Results",
+        f"![{title}]({picture.name})",
+        report.tables(plan.rows, results),
+        "## Method",
+        _method(plan),
+        "## Hardware",
+        _hardware(data),
+        _END,
+    ]
+    old = page.read_text(encoding="utf-8") if page.exists() else "# Performance"
+    before, _, rest = old.partition(_BEGIN)
+    after = rest.partition(_END)[2] or "\n"
+    page.write_text("\n\n".join([before.rstrip(), *section]) + after, encoding="utf-8")
+
+
+def _method(plan: Plan) -> str:
+    patience = " and ".join(f"`{key}`" for key in PATIENT_ROCKETMQ)
+    waiting = "polls for replies (`--spin`)" if any(it.spin for it in plan.rows) else "sleeps"
+    return f"""\
+`benches/run` takes these figures and writes this section; `--help` shows how to run a part.
+
+- Each system has one name server and one broker on loopback, with default settings. The load
+  comes from `mqadmin bench` on the same cores. The systems take turns, and each figure is the
+  median of {plan.runs} runs.
+- Unless a row says otherwise: the Java client's JSON header, 128-byte bodies with a tag and a
+  unique key, 16 queues, and 4 connections with 64 requests in flight on each. Only sends answered
+  with `SEND_OK` and messages really received count; any error ends the run.
+- RocketMQ's broker runs with `{" ".join(BROKER_JVM_FLAGS)}`.
+  Its {patience} are raised, so that a
+  pause delays sends instead of refusing them.
+- Each broker is warmed with {WARM_UP_MESSAGES:,} sends, and each row with an unrecorded half run.
+- CPU is the broker's user and system time in all threads, from the start of a run until the
+  broker has been quiet for {meter.QUIET_SECONDS} s, so it includes the flushing and indexing that
+  follow. The quiet spell is charged to Apogee, but not to RocketMQ, which polls when idle.
+- Pulls read a backlog that is in the page cache. For receipt, a long poll waits on every queue
+  and one message is under way at a time, with a random pause before each.
+- While a latency row waits for the broker, the generator {waiting}.
+- A restart is timed from starting the process to the first acknowledged send. The kill comes
+  right after a burst of 1 KiB messages, and leaves the page cache as it is.
+- Memory is `RssAnon`, read every {meter.MEMORY_PERIOD_SECONDS * 1000:.0f} ms. Idle CPU is taken
+  over {IDLE_SECONDS} s after the warm-up."""
+
+
+def _hardware(data: Path) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    file_system = subprocess.check_output(["df", "--output=fstype", data], text=True).split()[-1]
+    java = subprocess.check_output(["java", "--version"], text=True).splitlines()[0]
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory_gib:.0f} GiB of memory, "
+        f"{file_system}, Linux {platform.release()}, {java}."
+    )

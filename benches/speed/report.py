@@ -1,0 +1,124 @@
+"""Reduces the runs to medians, and holds them against the targets in a Markdown table."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness import Apogee, RocketMQ
+from speed.rows import IDLE_LIMIT_PERCENT, MEMORY_LIMIT_MIB, Metric, Row, Sample
+from speed.subject import Results
+
+_ABSENT = "-"
+# Each metric's name and unit.
+_METRICS: dict[Metric, tuple[str, str]] = {
+    "cpu": ("CPU per message", " µs"),
+    "rate": ("messages a second", ""),
+    "p50": ("median latency", " µs"),
+    "p99": ("p99 latency", " µs"),
+    "restart": ("time to first send", " ms"),
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One target of one row. The sample of a system that was not run is empty."""
+
+    row: Row
+    metric: Metric
+    apogee: Sample
+    rocketmq: Sample
+
+    @property
+    def measure(self) -> str:
+        return _METRICS[self.metric][0]
+
+    @property
+    def target(self) -> int:
+        return self.row.targets[self.metric]
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times better Apogee is."""
+        if not (self.apogee and self.rocketmq):
+            return None
+        ours, theirs = self.apogee[self.metric], self.rocketmq[self.metric]
+        return ours / theirs if self.metric == "rate" else theirs / ours
+
+
+def compare(rows: Sequence[Row], results: Mapping[str, Results]) -> list[Comparison]:
+    ours, theirs = _both(results)
+    return [
+        Comparison(row, metric, _median(ours.samples[row.name]), _median(theirs.samples[row.name]))
+        for row in rows
+        for metric in row.targets
+    ]
+
+
+def describe(sample: Sample) -> str:
+    present = [metric for metric in _METRICS if metric in sample]
+    return ", ".join(f"{_METRICS[metric][0]} {_figure(sample, metric)}" for metric in present)
+
+
+def tables(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+    heads = ["Work", "Measure", "Apogee", "RocketMQ", "Times better", "Target", "Met"]
+    heads += ["Messages a second¹", "Median latency¹", "p99 latency¹"]
+    speed = _table([heads, *map(_speed_line, compare(rows, results))])
+    memory = [max(it.memory_mib, default=None) for it in _both(results)]
+    idle = [100 * max(it.idle_shares) if it.idle_shares else None for it in _both(results)]
+    footprint = _table(
+        [
+            ["Broker", "Apogee", "RocketMQ", "Target", "Met"],
+            _limit_line("Peak anonymous memory under all rows", memory, MEMORY_LIMIT_MIB, "MiB"),
+            _limit_line("CPU when idle, of one core", idle, IDLE_LIMIT_PERCENT, "%"),
+        ]
+    )
+    return f"{speed}\n\n¹ Apogee / RocketMQ.\n\n{footprint}"
+
+
+def _both(results: Mapping[str, Results]) -> tuple[Results, Results]:
+    return results.get(Apogee.name, Results()), results.get(RocketMQ.name, Results())
+
+
+def _median(samples: Sequence[Sample]) -> Sample:
+    metrics = samples[0] if samples else {}
+    return {metric: statistics.median(it[metric] for it in samples) for metric in metrics}
+
+
+def _speed_line(it: Comparison) -> list[str]:
+    beside: tuple[Metric, ...] = ("rate", "p50", "p99")
+    return [
+        it.row.title,
+        it.measure,
+        _figure(it.apogee, it.metric),
+        _figure(it.rocketmq, it.metric),
+        _ABSENT if it.ratio is None else _number(it.ratio),
+        str(it.target),
+        _ABSENT if it.ratio is None else _verdict(it.ratio >= it.target),
+        *(f"{_figure(it.apogee, metric)} / {_figure(it.rocketmq, metric)}" for metric in beside),
+    ]
+
+
+def _limit_line(title: str, values: Sequence[float | None], limit: int, unit: str) -> list[str]:
+    figures = [_ABSENT if value is None else f"{_number(value)} {unit}" for value in values]
+    verdict = _ABSENT if values[0] is None else _verdict(values[0] < limit)
+    return [title, *figures, f"below {limit} {unit}", verdict]
+
+
+def _verdict(met: bool) -> str:
+    return "yes" if met else "**no**"
+
+
+def _figure(sample: Sample, metric: Metric) -> str:
+    return _number(sample[metric]) + _METRICS[metric][1] if metric in sample else _ABSENT
+
+
+def _number(value: float) -> str:
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def _table(lines: list[list[str]]) -> str:
+    """Padded, to be readable in a terminal too."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,113 @@
+"""One system's running broker, and the measurements that can be taken of it."""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from harness import Cluster, Config, RocketMQ, Server, System
+from speed import load, meter
+from speed.rows import Row, Sample
+
+BROKER_JVM_FLAGS = ("-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-XX:+AlwaysPreTouch")
+
+# By default RocketMQ refuses sends that a pause has kept waiting, which would end the run.
+PATIENT_ROCKETMQ: Config = {
+    "waitTimeMillsInSendQueue": 60_000,
+    "osPageCacheBusyTimeOutMills": 60_000,
+}
+
+
+@dataclass
+class Results:
+    """All that was measured of one system."""
+
+    samples: dict[str, list[Sample]] = field(default_factory=lambda: defaultdict(list))
+    memory_mib: list[float] = field(default_factory=list)
+    # Of one core; a reading for each broker that was warmed up.
+    idle_shares: list[float] = field(default_factory=list)
+
+
+@dataclass
+class Subject:
+    cluster: Cluster
+    broker: Server
+    mqadmin: Path
+    results: Results
+    idle_share: float = 0
+
+    @property
+    def name(self) -> str:
+        return self.cluster.system.name
+
+    @property
+    def is_rocketmq(self) -> bool:
+        return isinstance(self.cluster.system, RocketMQ)
+
+    def bench(self, row: Row, count: int) -> load.Outcome:
+        return load.bench(self.mqadmin, self.cluster.namesrv_addr, row, count)
+
+    def measure_idle(self, seconds: float) -> None:
+        time.sleep(2 * meter.QUIET_SECONDS)
+        self.idle_share = meter.cpu_share(self.broker.pid, seconds)
+        self.results.idle_shares.append(self.idle_share)
+
+    def settle(self) -> tuple[float, float]:
+        return meter.settle(self.broker.pid, self.idle_share)
+
+    @contextmanager
+    def prepare(self, row: Row, backlog: int) -> Iterator[load.Load]:
+        """Creates the row's topic, stores its backlog and provides its load."""
+        self.bench(replace(row, workload="send"), max(backlog, 1))
+        if row.workload == "java":
+            home = self.cluster.folder / "java"
+            with load.java_sender(self.cluster.namesrv_addr, row, home) as sender:
+                yield sender
+        else:
+            yield partial(self.bench, row)
+
+    def measure(self, run: load.Load, count: int) -> Sample:
+        """One run, charged also with the flushing and indexing that follow it."""
+        before = meter.cpu_seconds(self.broker.pid)
+        outcome = run(count)
+        quiet_from, quiet_to = self.settle()
+        # RocketMQ polls while idle, and our waiting must not count against it.
+        cpu = (quiet_from if self.is_rocketmq else quiet_to) - before
+        return {**outcome.sample, "cpu": cpu * 1e6 / outcome.messages}
+
+    def measure_restart(self, row: Row, count: int) -> Sample:
+        """Kills the broker right after a burst, so that it has an unflushed tail to recover."""
+        self.bench(row, count)
+        self.broker.kill()
+        with ThreadPoolExecutor(1) as pool:
+            started = time.monotonic()
+            start = pool.submit(self.broker.start)
+            try:
+                load.await_first_send(
+                    self.broker.address, row, lambda: start.done() and not self.broker.running
+                )
+                return {"restart": (time.monotonic() - started) * 1e3}
+            finally:
+                start.result()
+
+
+@contextmanager
+def start_subject(
+    system: System, config: Config, folder: Path, mqadmin: Path, results: Results
+) -> Iterator[Subject]:
+    """A name server and a broker on an empty store, which is deleted afterwards."""
+    extra = PATIENT_ROCKETMQ if isinstance(system, RocketMQ) else {}
+    try:
+        with Cluster(system, folder) as cluster:
+            cluster.start_namesrv()
+            broker = cluster.start_broker(config={**config, **extra})
+            print(f"{system.name}: broker {broker.address}, pid {broker.pid}")
+            with meter.watch_memory(broker, results.memory_mib):
+                yield Subject(cluster, broker, mqadmin, results)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -20,6 +20,8 @@ _EVERY_BROKER: Mapping[str, Config] = {
         "cleanResourceInterval": 1000,
         "brokerFastFailureEnable": False,
         "osPageCacheBusyTimeOutMills": 30_000,
+        # Otherwise a name server can miss one of two topic changes made at the same moment.
+        "enableSingleTopicRegister": True,
     },
 }
 

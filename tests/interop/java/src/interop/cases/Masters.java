@@ -4,11 +4,13 @@ import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Env.unique;
 import static interop.Messages.concat;
+import static interop.Messages.message;
 import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;
 import interop.Member;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
@@ -26,8 +28,9 @@ final class Masters {
         List<String> sent = env.send(topic, numbered("spread", 20));
         Member member = env.pushConsumer(unique("group"), topic);
         member.expect(sent);
+        var hosts = member.received().stream().map(message -> message.getStoreHost().toString()).toList();
         for (String address : env.brokers.values()) {
-            equal(10L, member.received().stream().filter(m -> m.getStoreHost().toString().equals("/" + address)).count());
+            equal(10L, hosts.stream().filter(("/" + address)::equals).count());
         }
         member.commitAll(env);
     }
@@ -52,8 +55,16 @@ final class Masters {
     static void oneNameServerDies(Env env) throws Exception {
         String topic = env.topic(1);
         env.control("kill", "namesrv-0");
-        List<String> sent = env.send(topic, numbered("during", 4));
-        env.pushConsumer(unique("group"), topic).expect(sent);
+        // A 5.x client that picks the dead name server fails that call, and moves on for the next.
+        var producer = env.producer();
+        eventually(() -> equal(2, producer.fetchPublishMessageQueues(topic).size()));
+        List<String> sent = numbered("during", 4);
+        for (String body : sent) {
+            eventually(() -> producer.send(message(topic, body)));
+        }
+        List<Member> started = new ArrayList<>();
+        eventually(() -> started.add(env.pushConsumer(unique("group"), topic)));
+        started.get(0).expect(sent);
         env.control("start", "namesrv-0");
         env.awaitRoute(topic, 1, Env.READ_WRITE);
     }

@@ -99,7 +99,8 @@ final class Mqadmin {
     static void consumeMessage(Env env) throws Exception {
         String topic = env.topic(2);
         List<String> sent = concat(
-                env.send(Env.queue(topic, 0), numbered("left", 2)), env.send(Env.queue(topic, 1), numbered("right", 2)));
+                env.send(Env.queue(topic, 0), numbered("left", 2)),
+                env.send(Env.queue(topic, 1), numbered("right", 2)));
         var output = mqadmin(env, "consumeMessage", "-t", topic);
         sent.forEach(body -> output.says("BODY: " + body));
     }

@@ -146,7 +146,8 @@ final class Send {
         // The id names the main port, whichever port took the message.
         equal("/" + env.broker(), MessageDecoder.decodeMessageId(result.getOffsetMsgId()).getAddress().toString());
 
-        Member member = env.pushConsumer(unique("group"), queue.getTopic(), client -> client.setVipChannelEnabled(true));
+        Member member = env.pushConsumer(unique("group"), queue.getTopic(),
+                client -> client.setVipChannelEnabled(true));
         member.expect(List.of("vip"));
         member.commitAll(env);
     }

@@ -1,6 +1,7 @@
 """The three sources of load: `mqadmin bench`, the stock Java client, and a single send."""
 
 import json
+import os
 import socket
 import struct
 import subprocess
@@ -42,11 +43,12 @@ def bench(mqadmin: Path, namesrv_addr: str, row: Row, count: int) -> Outcome:
         flags["size"] = row.body_bytes
     if workload != "receipt":
         flags |= {"connections": row.connections, "in-flight": row.in_flight}
-    command = [str(mqadmin), "bench", workload, "-n", namesrv_addr, "--json"]
+    command = [str(mqadmin), "bench", workload, "--json"]
     command += [f"--{flag}={value}" for flag, value in flags.items()]
     if row.spin:
         command.append("--spin")
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    env = {**os.environ, "NAMESRV_ADDR": namesrv_addr}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise HarnessError(f"mqadmin bench {workload} failed:\n{done.stderr}")
     return _outcome(done.stdout)

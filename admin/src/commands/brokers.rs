@@ -1,0 +1,150 @@
+//! `clusterList` and `updateBrokerConfig`.
+
+use std::time::Duration;
+
+use apogee_common::Timestamp;
+
+use super::{
+    Error,
+    flags::{Brokers, Switch},
+    output::{NONE, Output, row},
+};
+use crate::operations::{Admin, BrokerReport, Scope};
+
+#[derive(Debug, clap::Args)]
+pub struct ClusterList {
+    /// Only this cluster
+    #[arg(short = 'c', long = "clusterName")]
+    cluster: Option<String>,
+    /// Show yesterday's and today's totals instead
+    #[arg(short = 'm', long = "moreStats")]
+    totals: bool,
+    /// Print again every so many seconds
+    #[arg(short = 'i', long = "interval", value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
+}
+
+impl ClusterList {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        loop {
+            let brokers = admin.brokers(self.cluster.as_deref()).await?;
+            if self.totals {
+                out.table(&TOTALS, brokers.value.iter().map(totals))?;
+            } else {
+                out.table(&LOAD, brokers.value.iter().map(load))?;
+            }
+            match (self.seconds, brokers.failures.check()) {
+                (None, outcome) => return Ok(outcome?),
+                (Some(seconds), outcome) => {
+                    outcome.or_else(|error| out.line(error))?;
+                    tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+                }
+            }
+        }
+    }
+}
+
+const LOAD: [&str; 12] = [
+    "Cluster Name",
+    "Broker Name",
+    "BID",
+    "Addr",
+    "Version",
+    "InTPS(LOAD)",
+    "OutTPS(LOAD)",
+    "Timer(Progress)",
+    "PCWait(ms)",
+    "Hour",
+    "SPACE",
+    "ACTIVATED",
+];
+
+fn load(broker: &BrokerReport) -> Vec<String> {
+    let text = |key: &str| broker.figures.get(key).cloned();
+    let queue = |pool: &str| {
+        let size = text(&format!("{pool}ThreadPoolQueueSize"))?;
+        Some(format!("{size},{}ms", text(&format!("{pool}ThreadPoolQueueHeadWaitTimeMills"))?))
+    };
+    let rate = |rate: Option<f64>, pools: &[&str]| {
+        let queues: Vec<_> = pools.iter().filter_map(|pool| queue(pool)).collect();
+        let load =
+            if queues.is_empty() { String::new() } else { format!("({})", queues.join("|")) };
+        Some(format!("{:.2}{load}", rate?))
+    };
+    // 4.x has the second spelling.
+    let pulls = number(broker, "getTransferredTps").or(number(broker, "getTransferedTps"));
+    let earliest = number(broker, "earliestMessageTimeStamp").filter(|millis| *millis > 0.0);
+    let figures = [
+        text("brokerVersionDesc"),
+        rate(number(broker, "putTps"), &["send"]),
+        rate(pulls, &["pull", "ack"]),
+        timers(broker),
+        text("pageCacheLockTimeMills"),
+        earliest.map(|millis| format!("{:.2}", (Timestamp::now().0 as f64 - millis) / 3_600_000.0)),
+        number(broker, "commitLogDiskRatio").map(|ratio| format!("{ratio:.4}")),
+        text("brokerActive"),
+    ];
+    let mut row = row![broker.cluster, broker.name, broker.id, broker.address];
+    row.extend(figures.map(|figure| figure.unwrap_or(NONE.into())));
+    row
+}
+
+fn timers(broker: &BrokerReport) -> Option<String> {
+    let figure = |name: &str| number(broker, &format!("timer{name}"));
+    let (read, offset) = (figure("ReadBehind")?, figure("OffsetBehind")?);
+    let (waiting, added, fired) =
+        (figure("CongestNum")?, figure("EnqueueTps")?, figure("DequeueTps")?);
+    Some(format!("{read}-{offset}({:.1}w, {added:.1}, {fired:.1})", waiting / 10_000.0))
+}
+
+const TOTALS: [&str; 6] =
+    ["Cluster Name", "Broker Name", "InTotalYest", "OutTotalYest", "InTotalToday", "OutTotalToday"];
+
+fn totals(broker: &BrokerReport) -> Vec<String> {
+    let between = |way: &str, from: &str, to: &str| {
+        let total = |when: &str| number(broker, &format!("msg{way}Total{when}"));
+        total(to).zip(total(from)).map_or(NONE.into(), |(to, from)| (to - from).to_string())
+    };
+    row![
+        broker.cluster,
+        broker.name,
+        between("Put", "YesterdayMorning", "TodayMorning"),
+        between("Get", "YesterdayMorning", "TodayMorning"),
+        between("Put", "TodayMorning", "TodayNow"),
+        between("Get", "TodayMorning", "TodayNow"),
+    ]
+}
+
+/// A rate comes as three numbers, of which the first is the most recent.
+fn number(broker: &BrokerReport, key: &str) -> Option<f64> {
+    broker.figures.get(key)?.split(' ').next()?.parse().ok()
+}
+
+#[derive(Debug, clap::Args)]
+pub struct UpdateConfig {
+    #[command(flatten)]
+    brokers: Brokers,
+    /// With -c, the slaves too
+    #[arg(short = 'a', long = "updateAllBroker", default_value = "false")]
+    slaves: Switch,
+    /// A key of broker.conf
+    #[arg(short, long)]
+    key: String,
+    /// Its new value
+    #[arg(short, long, allow_hyphen_values = true)]
+    value: String,
+}
+
+impl UpdateConfig {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let scope = match self.brokers.scope() {
+            Scope::Masters(cluster) if self.slaves.0 => Scope::All(cluster),
+            scope => scope,
+        };
+        let updated = admin.update_broker_config(&scope, &self.key, &self.value).await?;
+        for address in updated.value {
+            out.line(format_args!("update broker config success, {address}"))?;
+        }
+        Ok(updated.failures.check()?)
+    }
+}

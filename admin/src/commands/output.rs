@@ -1,0 +1,120 @@
+//! Everything that a command prints passes through here, and is made safe for a terminal.
+
+use std::{fmt::Display, io};
+
+use comfy_table::{Table, presets};
+use jiff::tz::TimeZone;
+
+/// One row of a table, from anything that can be displayed.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+
+pub(super) use row;
+
+/// Stands in a column that has no value, so that the columns can still be split at spaces.
+pub const NONE: &str = "N/A";
+
+pub struct Output<'a>(pub &'a mut dyn io::Write);
+
+impl Output<'_> {
+    pub fn line(&mut self, text: impl Display) -> io::Result<()> {
+        writeln!(self.0, "{}", printable(&text.to_string()))
+    }
+
+    /// Columns are as wide as their contents: a name that was cut short could not be pasted.
+    pub fn table(
+        &mut self,
+        titles: &[&str],
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> io::Result<()> {
+        let mut table = Table::new();
+        table
+            .load_preset(presets::NOTHING)
+            .set_header(titles.iter().map(|title| format!("#{title}")));
+        table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell))));
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        writeln!(self.0, "{}", table.trim_fmt())
+    }
+
+    /// A table with a heading, set off from what came before. Nothing if there are no rows.
+    pub fn section(
+        &mut self,
+        heading: &str,
+        titles: &[&str],
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> io::Result<()> {
+        let mut rows = rows.into_iter().peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        self.line("")?;
+        self.line(heading)?;
+        self.table(titles, rows)
+    }
+}
+
+/// Escapes what could move the cursor, start a line or reverse the text around it.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// In RocketMQ's notation. Servers send 0 or -1 for "never".
+pub fn local_time(millis: i64) -> String {
+    let time = jiff::Timestamp::from_millisecond(millis).ok().filter(|_| millis > 0);
+    time.map_or(NONE.into(), |time| {
+        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S,%3f").to_string()
+    })
+}
+
+/// Without spaces, and to the second once it is that long: `250ms`, `1h2m3s`.
+pub fn age(millis: u64) -> String {
+    match (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60) {
+        (0, 0, 0) => format!("{millis}ms"),
+        (0, 0, seconds) => format!("{seconds}s"),
+        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
+        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
+    }
+}
+
+/// The name of a client's release. From 4.0.0 on, RocketMQ counts each possible release and its
+/// snapshot.
+pub fn version_name(ordinal: i32) -> String {
+    const V4_0_0_SNAPSHOT: i32 = 212;
+    const V5_9_9: i32 = 611;
+    if !(V4_0_0_SNAPSHOT..=V5_9_9).contains(&ordinal) {
+        return ordinal.to_string();
+    }
+    let release = 400 + (ordinal - V4_0_0_SNAPSHOT) / 2;
+    let snapshot = if ordinal % 2 == 0 { "_SNAPSHOT" } else { "" };
+    format!("V{}_{}_{}{snapshot}", release / 100, release / 10 % 10, release % 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_cannot_reach_the_terminal_or_break_a_row() {
+        let mut text = Vec::new();
+        let rows = [row!["\x1b[2J\n", 1], row!["订单\u{9b}\u{202E}", 22]];
+        Output(&mut text).table(&["Key", "N"], rows).unwrap();
+        let expected =
+            "#Key                #N\n\\u{1b}[2J\\n         1\n订单\\u{9b}\\u{202e}  22\n";
+        assert_eq!(String::from_utf8(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn versions_have_rocketmqs_names() {
+        let names = [317, 409, 412, 479, 513, 9].map(version_name);
+        assert_eq!(names, ["V4_5_2", "V4_9_8", "V5_0_0_SNAPSHOT", "V5_3_3", "V5_5_0", "9"]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Checkpoints: the state at one position of the log, so that recovery applies only the rest.
+
+mod saved;
+mod table;
+
+use std::collections::BTreeSet;
+
+use apogee_common::{LogOffset, Timestamp};
+pub(crate) use saved::Saved;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Store, WriteError,
+    disk::FileError,
+    index::IndexMark,
+    state::{Changed, Key, TopicId},
+};
+
+/// The row that says where a checkpoint stands.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub position: LogOffset,
+    pub log_start: LogOffset,
+    /// The store time of the last record before `position`.
+    pub clock: Timestamp,
+    pub index: IndexMark,
+}
+
+pub(crate) struct Checkpoints {
+    pub saved: Saved,
+    /// Taken from memory, and waiting for its position to be confirmed or for a retry.
+    pub frozen: Option<(Mark, Changed)>,
+}
+
+impl Store {
+    /// Takes a checkpoint. Returns false if that has to wait until more is confirmed.
+    pub fn checkpoint(&self) -> Result<bool, WriteError> {
+        self.checkpoint_with(&mut self.checkpoints.lock())
+    }
+
+    pub(crate) fn checkpoint_with(
+        &self,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<bool, WriteError> {
+        let mut step = || {
+            if !self.write_frozen(checkpoints)? {
+                return Ok(false);
+            }
+            checkpoints.frozen = self.freeze(&checkpoints.saved.mark)?;
+            self.write_frozen(checkpoints)
+        };
+        self.marks.healthy().and_then(|()| step())
+    }
+
+    fn freeze(&self, last: &Mark) -> Result<Option<(Mark, Changed)>, WriteError> {
+        // First, so that the index cannot be past the position that we are about to fix.
+        let index = self.index.mark().map_err(|error| self.trouble(error))?;
+        let mut writer = self.writer.lock();
+        self.marks.healthy()?;
+        let (position, log_start) = (self.marks.appended.get(), self.log.start());
+        let mark = Mark { position, log_start, clock: writer.applier.clock, index };
+        let is_new = mark != *last || !writer.applier.is_clean();
+        Ok(is_new.then(|| (mark, writer.applier.freeze(&self.state))))
+    }
+
+    /// A checkpoint promises that all before its position is on disk, so it is written last.
+    fn write_frozen(&self, checkpoints: &mut Checkpoints) -> Result<bool, WriteError> {
+        let Some((mark, changed)) = &checkpoints.frozen else { return Ok(true) };
+        if self.marks.confirmed.get() < mark.position {
+            return Ok(false);
+        }
+        self.flush_to(mark.position)?;
+        let mut write = || -> Result<(), FileError> {
+            self.queue_files.spill(self.marks.confirmed.get())?;
+            self.queue_files.sync()?;
+            self.index.sync()?;
+            checkpoints.saved.write(changed, mark)?;
+            let deleted = deleted_topics(changed);
+            if !deleted.is_empty() {
+                self.queue_files.remove_topics(|topic| !deleted.contains(&topic))?;
+            }
+            Ok(())
+        };
+        write().map_err(|error| self.trouble(error))?;
+        checkpoints.frozen = None;
+        Ok(true)
+    }
+}
+
+fn deleted_topics(changed: &Changed) -> BTreeSet<TopicId> {
+    let deleted = changed.iter().filter_map(|change| match change {
+        (Key::Queue(queue), None) => Some(queue.topic),
+        _ => None,
+    });
+    deleted.collect()
+}

@@ -1,0 +1,86 @@
+//! Flushing the log, and waiting for it.
+
+use std::path::Path;
+
+use apogee_common::LogOffset;
+
+use crate::{
+    FlushMode, Store, WriteError,
+    disk::{DiskFile, FileError, Files},
+};
+
+/// A note of how far the log has been flushed. It is not synced, so it may lag, but it never
+/// leads. Recovery uses it to tell a record that has rotted from one that a crash tore.
+pub(crate) struct FlushNote(DiskFile);
+
+impl FlushNote {
+    pub fn open(files: &Files, path: &Path) -> Result<Self, FileError> {
+        files.open_or_create(path).map(Self)
+    }
+
+    pub fn read(&self) -> LogOffset {
+        let mut words = [[0; 8]; 2];
+        let read = self.0.read_at(words.as_flattened_mut(), 0);
+        match words.map(u64::from_be_bytes) {
+            [offset, check] if read.is_ok() && check == !offset => LogOffset(offset),
+            _ => LogOffset(0),
+        }
+    }
+
+    fn write(&self, offset: LogOffset) -> Result<(), FileError> {
+        self.0.write_at([offset.0, !offset.0].map(u64::to_be_bytes).as_flattened(), 0)
+    }
+
+    /// Must come before the log is cut at `offset`.
+    pub fn lower(&self, offset: LogOffset) -> Result<(), FileError> {
+        self.write(self.read().min(offset))?;
+        self.0.sync()
+    }
+}
+
+impl Store {
+    /// Makes everything appended so far durable.
+    pub fn flush(&self) -> Result<(), WriteError> {
+        self.flush_to(self.marks.appended.get())
+    }
+
+    pub(crate) fn flush_to(&self, goal: LogOffset) -> Result<(), WriteError> {
+        let note = self.flush_note.lock();
+        self.marks.healthy()?;
+        // Whatever was appended while we waited for the lock shares this sync.
+        let (from, to) = (self.marks.flushed.get(), self.marks.appended.get());
+        if from >= goal.min(to) {
+            return Ok(());
+        }
+        self.log.sync(from, to).map_err(|error| self.trouble(error))?;
+        self.marks.flushed.advance(to);
+        note.write(to).map_err(|error| self.trouble(error))
+    }
+
+    /// Moves the confirmed position, under [`Confirmation::External`](crate::Confirmation).
+    pub fn confirm(&self, offset: LogOffset) {
+        self.marks.confirmed.advance(offset.min(self.marks.appended.get()));
+    }
+
+    /// Whether a client may be told that the records up to `end` are stored.
+    #[inline]
+    pub fn is_settled(&self, end: LogOffset) -> bool {
+        self.marks.confirmed.get() >= end
+            && (self.flush_mode == FlushMode::Async || self.marks.flushed.get() >= end)
+    }
+
+    /// Waits for [`is_settled`](Self::is_settled). Call it right after appending: it joins the
+    /// queue at once, so that a truncation cannot go unnoticed.
+    pub fn settled(&self, end: LogOffset) -> impl Future<Output = Result<(), WriteError>> + use<> {
+        let flushed = (self.flush_mode == FlushMode::Sync).then(|| self.marks.flushed.waiter(end));
+        let waiters = [Some(self.marks.confirmed.waiter(end)), flushed];
+        let (marks, healthy) = (self.marks.clone(), self.marks.healthy());
+        async move {
+            healthy?;
+            for waiter in waiters.into_iter().flatten() {
+                waiter.await.or_else(|_| marks.healthy().and(Err(WriteError::Truncated)))?;
+            }
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The commit log, and everything that is derived from it. Knows no network.
+//!
+//! The log is the truth: messages are records in it, and so is every [`Change`] to topics, groups
+//! and progress. The rest can be rebuilt by applying records in order.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `log` | Segments: writing, mapping, scanning, cutting |
+//! | `state`, `queue`, `index` | What applying the records gives |
+//! | `checkpoint` | That state on disk, twice |
+//! | `append`, `flush`, `read` | What callers do |
+//! | `recovery`, `retention`, `workers` | What keeps it going |
+//! | `disk`, `manifest` | Files, and the folder that holds them |
+
+mod append;
+mod checkpoint;
+mod disk;
+mod error;
+mod flush;
+mod index;
+mod log;
+mod manifest;
+mod options;
+mod positions;
+mod queue;
+mod read;
+mod recovery;
+mod retention;
+mod state;
+mod store;
+mod workers;
+
+pub use append::Appender;
+use append::Writer;
+pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
+pub use error::{Damage, OpenError, ReadError, TruncateError, WriteError};
+pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
+pub use positions::Positions;
+pub use queue::{Entry, Queue};
+pub use read::{KeyQuery, RecordSource};
+pub use retention::ExpireError;
+use state::TopicId;
+pub use state::{Change, Cursor, Epoch, Lock, Progress, Step, Topic};
+pub use store::Store;
+pub use workers::Workers;
+
+/// The version of the data directory that this code reads and writes.
+pub const FORMAT: u32 = 1;
+
+/// A larger record could not be sent to a client in one frame.
+const MAX_RECORD_LEN: usize = (15 << 20) + (64 << 10);

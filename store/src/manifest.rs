@@ -1,0 +1,121 @@
+//! `apogee.toml`: what makes a folder ours, with its format, its log's id and its layout.
+
+use std::{
+    fs::{self, File, TryLockError},
+    hash::{BuildHasher, RandomState},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    FORMAT, Layout, OpenError,
+    disk::{self, Doing, Files},
+};
+
+const NAME: &str = "apogee.toml";
+const SEGMENT_LENS: std::ops::RangeInclusive<u64> = 4096..=i32::MAX as u64;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Manifest {
+    format: u32,
+    /// Tells this log, and its replicas, from every other.
+    pub log_id: String,
+    pub layout: Layout,
+}
+
+/// A number that no other process or call will draw.
+pub(crate) fn random_id() -> u64 {
+    RandomState::new().hash_one(())
+}
+
+/// Locks the folder itself, so that a refused broker touches nothing in it.
+pub(crate) fn lock(root: &Path) -> Result<File, OpenError> {
+    let folder = File::open(root).doing("open", root)?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => Err(OpenError::Locked(root.into())),
+        Err(TryLockError::Error(error)) => Ok(Err(error).doing("lock", root)?),
+    }
+}
+
+impl Manifest {
+    /// Reads the manifest, or writes one for `wanted` if there is no data yet.
+    pub fn open(files: &Files, root: &Path, wanted: &Layout) -> Result<Self, OpenError> {
+        let path = root.join(NAME);
+        // Paths under the root are kept relative, so that the folder can be moved or copied.
+        let wanted = wanted.map_paths(|path| path.strip_prefix(root).unwrap_or(path).into());
+        if let Some(bytes) = disk::found(fs::read(&path).doing("read", &path))? {
+            let manifest = Self::parse(&bytes, &path)?;
+            manifest.warn_of_differences(&wanted);
+            return Ok(manifest);
+        }
+        for layout in [&wanted, &Layout::default()].map(|layout| layout.under(root)) {
+            let ours = [layout.log, layout.queues, layout.index, layout.checkpoint, layout.abort];
+            let rocketmq = ["config", "lock", "dledger_store"].map(|name| root.join(name));
+            if let Some(found) = ours.into_iter().chain(rocketmq).find(|path| holds_data(path)) {
+                return Err(OpenError::Foreign { found, manifest: path });
+            }
+        }
+        let manifest =
+            Self { format: FORMAT, log_id: format!("{:016x}", random_id()), layout: wanted };
+        let text =
+            toml::to_string(&manifest).map_err(std::io::Error::other).doing("write", &path)?;
+        let text = format!("# Describes the data in this folder. Do not edit.\n{text}");
+        files.replace(&path, |file| file.write_at(text.as_bytes(), 0))?;
+        Ok(manifest)
+    }
+
+    fn parse(bytes: &[u8], path: &Path) -> Result<Self, OpenError> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let damaged = |cause: &str| OpenError::Manifest { path: path.into(), cause: cause.into() };
+        let Version { format } =
+            toml::from_slice(bytes).map_err(|error| damaged(error.message()))?;
+        if format != FORMAT {
+            return Err(OpenError::Format { path: path.into(), found: format });
+        }
+        let manifest: Self = toml::from_slice(bytes).map_err(|error| damaged(error.message()))?;
+        let usable = SEGMENT_LENS.contains(&manifest.layout.segment_len);
+        usable.then_some(manifest).ok_or_else(|| damaged("the segment size is out of range"))
+    }
+
+    fn warn_of_differences(&self, wanted: &Layout) {
+        let keys = |layout| toml::Table::try_from(layout).unwrap_or_default();
+        for ((key, own), (_, wanted)) in keys(&self.layout).into_iter().zip(keys(wanted)) {
+            if own != wanted {
+                tracing::warn!("{key} is set to {wanted}, but this store keeps its own, {own}");
+            }
+        }
+    }
+}
+
+fn holds_data(path: &Path) -> bool {
+    match fs::read_dir(path) {
+        // The root of a volume has this even when empty.
+        Ok(mut entries) => {
+            entries.any(|entry| !entry.is_ok_and(|it| it.file_name() == "lost+found"))
+        }
+        Err(_) => path.exists(),
+    }
+}
+
+impl Layout {
+    pub(crate) fn under(&self, root: &Path) -> Self {
+        self.map_paths(|path| root.join(path))
+    }
+
+    fn map_paths(&self, map: impl Fn(&Path) -> PathBuf) -> Self {
+        Self {
+            log: map(&self.log),
+            queues: map(&self.queues),
+            index: map(&self.index),
+            checkpoint: map(&self.checkpoint),
+            abort: map(&self.abort),
+            ..*self
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading messages: by queue, by time, by log offset and by key. Only confirmed ones are seen,
+//! and every record's checksum is verified on its way out.
+
+use std::ops::{Range, RangeInclusive};
+
+use apogee_common::{
+    LogOffset, QueueOffset, Timestamp,
+    record::{self, Record, RecordError},
+};
+
+use crate::{Entry, Queue, ReadError, Store, Wait};
+
+/// A place where records can be found by their log offset, which they keep for ever.
+/// The log is one; whatever keeps records after their segment has expired is another.
+pub trait RecordSource: Send + Sync {
+    /// Whether this source is the one to ask for `offset`.
+    fn holds(&self, offset: LogOffset) -> bool;
+
+    /// Appends the verified record at `offset`, or leaves `out` as it was. May block.
+    /// `len` spares a read where the caller knows it.
+    fn read(&self, offset: LogOffset, len: Option<u32>, out: &mut Vec<u8>)
+    -> Result<(), ReadError>;
+}
+
+/// The messages that a lookup may return.
+#[derive(Debug, Clone)]
+pub struct KeyQuery<'a> {
+    pub topic: &'a str,
+    pub key: &'a [u8],
+    pub stored: RangeInclusive<Timestamp>,
+    pub max_messages: usize,
+    /// The first message is returned even if it is larger.
+    pub max_bytes: usize,
+}
+
+impl Store {
+    /// The offsets of the messages in a queue.
+    #[inline]
+    pub fn span(&self, queue: &Queue) -> Range<QueueOffset> {
+        queue.visible(self.marks.confirmed.get())
+    }
+
+    /// Waits until the queue shows a message at `offset`, or is deleted.
+    pub async fn arrival(&self, queue: &Queue, offset: QueueOffset) {
+        let end = queue.appended(offset).await;
+        if self.marks.confirmed.get() < end {
+            // After a truncation too, the caller just looks again.
+            self.marks.confirmed.waiter(end).await.ok();
+        }
+    }
+
+    /// Appends the entries for `range`, which must lie within the queue's [`span`](Self::span).
+    #[inline]
+    pub fn entries(
+        &self,
+        queue: &Queue,
+        mut range: Range<QueueOffset>,
+        wait: Wait,
+        out: &mut Vec<Entry>,
+    ) -> Result<(), ReadError> {
+        while !range.is_empty() {
+            let Err(recent_from) = queue.recent(range.clone(), out) else { break };
+            let on_disk = range.start..range.end.min(recent_from);
+            self.queue_files.read(queue.key, on_disk.clone(), wait, out).map_err(|error| {
+                let is_gone = queue.is_retired() || range.start < queue.edges().start.offset;
+                if is_gone { ReadError::Expired } else { error }
+            })?;
+            range.start = on_disk.end;
+        }
+        Ok(())
+    }
+
+    /// The entry of one message. May block.
+    pub fn entry(&self, queue: &Queue, offset: QueueOffset) -> Result<Option<Entry>, ReadError> {
+        let mut entries = Vec::new();
+        if self.span(queue).contains(&offset) {
+            self.entries(queue, offset..offset + 1, Wait::ForDisk, &mut entries)?;
+        }
+        Ok(entries.pop())
+    }
+
+    /// The first offset of a queue whose entry is not `before`, or the queue's end. May block.
+    /// Entries are sorted by both store time and log offset.
+    pub fn search(
+        &self,
+        queue: &Queue,
+        before: impl Fn(&Entry) -> bool,
+    ) -> Result<QueueOffset, ReadError> {
+        let Range { mut start, mut end } = self.span(queue);
+        while start < end {
+            let middle = start + (end - start) / 2;
+            match self.entry(queue, middle)? {
+                Some(entry) if !before(&entry) => end = middle,
+                _ => start = middle + 1,
+            }
+        }
+        Ok(start)
+    }
+
+    /// Shows `consume` the records of `entries`, up to the first that cannot be read, and with
+    /// them why that is. It must be quick, because truncation and the next segment wait for it.
+    #[inline]
+    pub fn records<R>(
+        &self,
+        entries: &[Entry],
+        wait: Wait,
+        consume: impl FnOnce(&[&[u8]], Option<ReadError>) -> R,
+    ) -> R {
+        let mut records = Vec::with_capacity(entries.len());
+        if wait == Wait::Never {
+            let hot = self.log.hot();
+            let error = entries.iter().find_map(|entry| {
+                let bytes =
+                    hot.from(entry.log_offset).and_then(|rest| rest.get(..entry.len as usize));
+                let Some(bytes) = bytes else { return Some(ReadError::WouldBlock) };
+                let verified =
+                    record::verify(bytes, entry.log_offset).map(|()| records.push(bytes));
+                verified.err().map(|cause| self.log.damage(entry.log_offset, cause).into())
+            });
+            return consume(&records, error);
+        }
+        let mut bytes = Vec::with_capacity(entries.iter().map(|entry| entry.len as usize).sum());
+        let error = entries
+            .iter()
+            .find_map(|entry| self.read(entry.log_offset, Some(entry.len), &mut bytes).err());
+        let mut rest = &bytes[..];
+        records.extend(entries.iter().map_while(|entry| {
+            rest.split_off(..entry.len as usize).filter(|record| !record.is_empty())
+        }));
+        consume(&records, error)
+    }
+
+    fn read(
+        &self,
+        offset: LogOffset,
+        len: Option<u32>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
+        let older = self.older_records.iter().map(|source| &**source);
+        let mut sources = [&self.log as &dyn RecordSource].into_iter().chain(older);
+        let source = sources.find(|source| source.holds(offset)).ok_or(ReadError::Expired)?;
+        source
+            .read(offset, len, out)
+            .map_err(|error| if source.holds(offset) { error } else { ReadError::Expired })
+    }
+
+    /// The message whose record starts at `offset`, if there is one. May block.
+    ///
+    /// The offset may be anyone's guess. So this finds neither system records, nor messages of
+    /// deleted topics, nor what only looks like a record inside another's body.
+    pub fn message_at(&self, offset: LogOffset) -> Result<Option<Vec<u8>>, ReadError> {
+        let mut bytes = Vec::new();
+        if offset >= self.marks.confirmed.get() {
+            return Ok(None);
+        }
+        match self.read(offset, None, &mut bytes) {
+            Err(ReadError::Record(damage)) if damage.cause == RecordError::Magic => {
+                return Ok(None);
+            }
+            Err(ReadError::Expired) => return Ok(None),
+            other => other?,
+        }
+        let record = Record::parse(&bytes).map_err(|cause| self.log.damage(offset, cause))?;
+        let topic = self.topic(record.topic).filter(|topic| topic.id.0 <= offset);
+        let Some(queue) = topic.as_ref().and_then(|topic| topic.queue(record.queue)) else {
+            return Ok(None);
+        };
+        let is_listed = match self.entry(queue, record.queue_offset)? {
+            Some(entry) => entry.log_offset == offset,
+            // Kept beyond its segment, by a source that knows where its records start.
+            None => offset < self.log.start(),
+        };
+        Ok(is_listed.then_some(bytes))
+    }
+
+    /// The newest messages that carry a key, oldest first. May block.
+    pub fn find(&self, query: &KeyQuery<'_>) -> Result<Vec<Vec<u8>>, ReadError> {
+        let end = self.marks.appended.get();
+        while !self.index.step(&self.log, || end.min(self.marks.appended.get()))? {}
+        let (mut found, mut total, mut previous) = (Vec::<Vec<u8>>::new(), 0, None);
+        self.index.find(query.topic, query.key, &query.stored, |offset| {
+            // A message may carry one key twice.
+            let is_new = previous.replace(offset) != Some(offset);
+            if let Some(bytes) = is_new.then(|| self.message_at(offset)).transpose()?.flatten()
+                && Record::parse(&bytes).is_ok_and(|record| query.matches(&record))
+            {
+                total += bytes.len();
+                if total <= query.max_bytes || found.is_empty() {
+                    found.push(bytes);
+                }
+            }
+            Ok(found.len() < query.max_messages && total < query.max_bytes)
+        })?;
+        found.reverse();
+        Ok(found)
+    }
+}
+
+impl KeyQuery<'_> {
+    fn matches(&self, record: &Record<'_>) -> bool {
+        record.topic == self.topic
+            && self.stored.contains(&record.stored_at)
+            && record.properties.lookup_keys().any(|key| key == self.key)
+    }
+}

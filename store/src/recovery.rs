@@ -1,0 +1,201 @@
+//! Recovery and truncation, which are one act: load the checkpoint, apply the log after it, and
+//! cut whatever follows.
+
+use std::{collections::BTreeSet, ops::Range, path::Path, sync::Arc};
+
+use apogee_common::{LogOffset, QueueOffset};
+use foldhash::HashMap;
+
+use crate::{
+    Confirmation, OpenError, Queue, ReadError, Store, TruncateError, Writer,
+    checkpoint::{Mark, Saved},
+    disk::{self, Doing, FileError},
+    flush::FlushNote,
+    log::{Found, Log, Tail},
+    queue::{Arrival, Edge, QueueFiles, QueueKey},
+    state::{Applier, State, UnknownRecord},
+};
+
+/// Keeps memory flat however much log is applied.
+const SPILL_ENTRIES: usize = 1 << 17;
+
+pub(crate) struct Recovery<'a> {
+    pub log: &'a Log,
+    pub queue_files: &'a QueueFiles,
+    pub note: &'a FlushNote,
+    /// Where cut bytes are kept.
+    pub aside: &'a Path,
+}
+
+impl Recovery<'_> {
+    /// Returns the state at the end of the log, and the writer that continues from there.
+    pub fn run(&self, saved: &mut Saved) -> Result<(State, Writer), OpenError> {
+        let segments = self.log.segments()?;
+        let state =
+            State::from_rows(saved.load(segments.first().is_none_or(|first| first.0 == 0))?);
+        let mark = &saved.mark;
+        self.check_segments(mark, segments.last().copied())?;
+        self.log.set_start(mark.log_start);
+        self.queue_files.reset();
+        let mut topics: BTreeSet<_> = state.topics().iter().map(|topic| topic.id).collect();
+
+        let mut applier = Applier::resume(mark.clock);
+        self.rebuild_damaged_queues(&state, &mut applier, mark)?;
+        let end = self.replay(&state, &mut applier, mark.position)?;
+        if end < self.note.read() {
+            tracing::error!(
+                "the log is damaged at {end}, though it was flushed to {}",
+                self.note.read()
+            );
+        }
+        self.cut(end)?;
+
+        topics.extend(state.topics().iter().map(|topic| topic.id));
+        self.queue_files.remove_topics(|topic| topics.contains(&topic))?;
+        Ok((state, Writer { tail: Tail::open(self.log, end)?, applier }))
+    }
+
+    fn cut(&self, at: LogOffset) -> Result<(), FileError> {
+        self.note.lower(at)?;
+        self.log.cut(at, self.aside)
+    }
+
+    /// Segments are whole before they get their name, so a gap is never the work of a crash.
+    fn check_segments(&self, mark: &Mark, last: Option<LogOffset>) -> Result<(), OpenError> {
+        let end =
+            last.map_or(LogOffset(0), |last| last + 1).max(mark.position).max(self.note.read());
+        for base in self.log.bases(mark.log_start, end) {
+            let (path, expected) = (self.log.path(base), self.log.segment_len());
+            let found =
+                disk::found(path.metadata().doing("inspect", &path))?.map(|file| file.len());
+            if found != Some(expected) {
+                return Err(OpenError::Segment { path, expected, found });
+            }
+        }
+        Ok(())
+    }
+
+    fn replay(
+        &self,
+        state: &State,
+        applier: &mut Applier,
+        from: LogOffset,
+    ) -> Result<LogOffset, OpenError> {
+        self.log.scan(from..LogOffset(u64::MAX), self.note.read(), |found| {
+            match found {
+                Found::Record(record) => {
+                    applier.record(state, self.queue_files, record).map_err(|UnknownRecord| {
+                        let offset = record.log_offset;
+                        OpenError::UnknownRecord { segment: self.log.path(offset), offset }
+                    })?;
+                }
+                Found::Damage(at, bytes) => applier.damage(state, self.queue_files, at, bytes),
+            }
+            Ok(self.spill_if_many()?)
+        })
+    }
+
+    /// Writes again, from the log, the files of each queue that do not match the checkpoint.
+    fn rebuild_damaged_queues(
+        &self,
+        state: &State,
+        applier: &mut Applier,
+        mark: &Mark,
+    ) -> Result<(), FileError> {
+        let mut damaged: HashMap<QueueKey, (Arc<Queue>, Range<Edge>)> = HashMap::default();
+        for queue in state.queues() {
+            match self.queue_files.verify(&queue) {
+                Err(ReadError::File(error)) => return Err(error),
+                Err(ReadError::Derived(path)) => {
+                    tracing::warn!("{} is missing or damaged; rebuilding it", path.display());
+                    let edges = queue.edges();
+                    queue.restore(edges.start..edges.start);
+                    damaged.insert(queue.key, (queue, edges));
+                }
+                _ => {}
+            }
+        }
+        if damaged.is_empty() {
+            return Ok(());
+        }
+        let reached = self.log.scan(mark.log_start..mark.position, mark.position, |found| {
+            match found {
+                Found::Record(record) => {
+                    let topic =
+                        state.topic(record.topic).filter(|topic| topic.id.0 <= record.log_offset);
+                    let key = topic.map(|topic| QueueKey { topic: topic.id, id: record.queue });
+                    if let Some((queue, _)) = key.and_then(|key| damaged.get(&key)) {
+                        applier.message(self.queue_files, queue, Arrival::of(record));
+                    }
+                }
+                Found::Damage(at, _) => applier.damage(state, self.queue_files, at, &[]),
+            }
+            self.spill_if_many()
+        })?;
+        if reached < mark.position {
+            applier.damage(state, self.queue_files, reached..mark.position, &[]);
+        }
+        for (queue, edges) in
+            damaged.values().filter(|(queue, edges)| queue.edges().end.offset < edges.end.offset)
+        {
+            applier.lost(self.queue_files, queue, QueueOffset(edges.end.offset.0 - 1));
+        }
+        Ok(())
+    }
+
+    fn spill_if_many(&self) -> Result<(), FileError> {
+        let is_many = self.queue_files.unspilled_entries() >= SPILL_ENTRIES;
+        if is_many { self.queue_files.spill(LogOffset(u64::MAX)) } else { Ok(()) }
+    }
+}
+
+impl Store {
+    /// Takes back everything from `to` on, while the store is in use. What is cut is set aside,
+    /// and those who wait for it to settle get an error.
+    pub fn truncate(&self, to: LogOffset) -> Result<(), TruncateError> {
+        let mut checkpoints = self.checkpoints.lock();
+        let note = self.flush_note.lock();
+        let mut writer = self.writer.lock();
+        let (mark, appended) = (checkpoints.saved.mark.clone(), self.marks.appended.get());
+        if to < mark.position {
+            return Err(TruncateError::BeforeCheckpoint { to, checkpoint: mark.position });
+        }
+        let reached =
+            self.log.scan(mark.position..to.min(appended), appended, |_| Ok::<_, OpenError>(()))?;
+        if reached != to {
+            return Err(TruncateError::NotABoundary(to));
+        }
+
+        let recovery = Recovery {
+            log: &self.log,
+            queue_files: &self.queue_files,
+            note: &note,
+            aside: &self.aside,
+        };
+        checkpoints.frozen = None;
+        let recovered = self.index.restore(&mark.index, || {
+            self.marks.each().into_iter().for_each(|position| position.rewind(to));
+            recovery.cut(to)?;
+            recovery.run(&mut checkpoints.saved)
+        });
+        let state;
+        (state, *writer) = recovered.map_err(OpenError::from).flatten().inspect_err(|error| {
+            // The old writer no longer matches the log.
+            let cause = Arc::new(std::io::Error::other(error.to_string()));
+            self.marks.fail(FileError { action: "truncate", path: self.log.path(to), cause });
+        })?;
+        self.state.replace(state);
+        Ok(())
+    }
+
+    /// Sets the positions of a store that has just recovered from `checkpoint`.
+    pub(crate) fn resume(&self, checkpoint: LogOffset) {
+        let end = self.writer.lock().tail.end();
+        self.marks.appended.advance(end);
+        self.marks.flushed.advance(checkpoint);
+        self.marks.confirmed.advance(match self.confirmation {
+            Confirmation::OnAppend => end,
+            Confirmation::External => checkpoint,
+        });
+    }
+}

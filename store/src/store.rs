@@ -1,0 +1,211 @@
+//! The store as a whole: opening, closing and looking things up.
+
+use std::{
+    fs::File,
+    net::SocketAddr,
+    path::{self, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use apogee_common::{GroupName, GroupSettings, LogOffset};
+use parking_lot::Mutex;
+
+use crate::{
+    Change, Confirmation, Epoch, FlushMode, OpenError, Options, Positions, RecordSource, Retention,
+    Topic, Usage, WriteError, Writer,
+    checkpoint::{Checkpoints, Saved},
+    disk::{self, Doing, FileError, Files, Space},
+    flush::FlushNote,
+    index::KeyIndex,
+    log::Log,
+    manifest::{self, Manifest},
+    positions::Watermarks,
+    queue::QueueFiles,
+    recovery::Recovery,
+    state::State,
+    workers::Bells,
+};
+
+const MAX_RESERVE: u64 = 32 << 20;
+/// RocketMQ's entry size, by which `mappedFileSizeConsumeQueue` is turned into a count.
+const ROCKETMQ_ENTRY_LEN: u64 = 20;
+
+/// One broker's data. Nothing happens in the background until [`Workers`](crate::Workers) run.
+pub struct Store {
+    // Whoever needs several of these three takes them in this order.
+    pub(crate) checkpoints: Mutex<Checkpoints>,
+    pub(crate) flush_note: Mutex<FlushNote>,
+    pub(crate) writer: Mutex<Writer>,
+
+    pub(crate) log: Log,
+    pub(crate) marks: Arc<Watermarks>,
+    pub(crate) state: State,
+    pub(crate) queue_files: QueueFiles,
+    pub(crate) index: KeyIndex,
+    pub(crate) space: Space,
+    pub(crate) bells: Bells,
+    pub(crate) older_records: Vec<Arc<dyn RecordSource>>,
+
+    pub(crate) host: SocketAddr,
+    pub(crate) flush_mode: FlushMode,
+    pub(crate) flush_every: Duration,
+    pub(crate) confirmation: Confirmation,
+    pub(crate) retention: Retention,
+    pub(crate) hot_bytes: u64,
+    pub(crate) aside: PathBuf,
+    files: Files,
+    log_id: String,
+    log_folder: PathBuf,
+    abort: PathBuf,
+    /// Last, so that it is released after every file is closed.
+    _lock: File,
+}
+
+impl Store {
+    /// Opens the store at `options.root`, creating it if there is none, and recovers it.
+    pub fn open(options: Options) -> Result<Self, OpenError> {
+        let files = Files(options.disk);
+        let root = path::absolute(&options.root).doing("resolve", &options.root)?;
+        files.create_folder(&root)?;
+        let lock = manifest::lock(&root)?;
+        let Manifest { log_id, layout, .. } = Manifest::open(&files, &root, &options.layout)?;
+        let layout = layout.under(&root);
+        let folders = [&layout.log, &layout.queues, &layout.index].map(|folder| Some(&**folder));
+        let parents = [layout.checkpoint.parent(), layout.abort.parent()];
+        folders
+            .into_iter()
+            .chain(parents)
+            .flatten()
+            .try_for_each(|folder| files.create_folder(folder))?;
+        if layout.abort.exists() {
+            tracing::warn!("the last run did not stop cleanly; recovering");
+        }
+
+        let log = Log::new(files.clone(), layout.log.clone(), layout.segment_len);
+        let entries_per_file = layout.queue_file_len.div_ceil(ROCKETMQ_ENTRY_LEN).max(1);
+        let queue_files = QueueFiles::new(files.clone(), layout.queues, entries_per_file);
+        let index = KeyIndex::new(files.clone(), layout.index, options.keys_per_index_file);
+        let space =
+            Space::new(files.clone(), root.join("reserve"), layout.segment_len.min(MAX_RESERVE));
+        let (note, aside) = (FlushNote::open(&files, &root.join("flushed"))?, root.join("cut"));
+        let mut saved = Saved::new(files.clone(), layout.checkpoint, root.join("checkpoint.copy"));
+
+        let recovery =
+            Recovery { log: &log, queue_files: &queue_files, note: &note, aside: &aside };
+        let (state, writer) = match recovery.run(&mut saved) {
+            Err(OpenError::File(error)) if error.is_no_space() => {
+                space.exhausted(&error);
+                recovery.run(&mut saved)?
+            }
+            other => other?,
+        };
+        index.restore(&saved.mark.index, || ())?;
+        files.open_or_create(&layout.abort)?;
+
+        let checkpoint = saved.mark.position;
+        let store = Self {
+            checkpoints: Mutex::new(Checkpoints { saved, frozen: None }),
+            flush_note: Mutex::new(note),
+            writer: Mutex::new(writer),
+            log,
+            marks: Arc::default(),
+            state,
+            queue_files,
+            index,
+            space,
+            bells: Bells::default(),
+            older_records: options.older_records,
+            host: options.host,
+            flush_mode: options.flush,
+            flush_every: options.flush_every,
+            confirmation: options.confirmation,
+            retention: options.retention,
+            hot_bytes: options.hot_bytes,
+            aside,
+            files,
+            log_id,
+            log_folder: layout.log,
+            abort: layout.abort,
+            _lock: lock,
+        };
+        store.resume(checkpoint);
+        match store.check_space() {
+            // Consumers can still drain a full disk.
+            Ok(()) | Err(WriteError::Full(_)) => Ok(store),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Starts this broker's stretch of the log, durably. A master does so before it writes.
+    pub fn open_epoch(&self) -> Result<(), WriteError> {
+        self.change(vec![Change::OpenEpoch { id: manifest::random_id() }])?;
+        self.flush()
+    }
+
+    /// Puts everything on disk, so that the next start has nothing to apply.
+    pub fn close(&self) -> Result<(), WriteError> {
+        self.flush()?;
+        self.checkpoint()?;
+        disk::remove_file(&self.abort).map_err(WriteError::File)
+    }
+
+    /// Sorts a failed file operation by what it means for later writes.
+    pub(crate) fn trouble(&self, error: FileError) -> WriteError {
+        if error.is_sync() {
+            self.marks.fail(error)
+        } else if error.is_no_space() {
+            self.space.exhausted(&error);
+            WriteError::Full(error.to_string())
+        } else {
+            WriteError::File(error)
+        }
+    }
+
+    #[inline]
+    pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.state.topic(name)
+    }
+
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.state.topics()
+    }
+
+    #[inline]
+    pub fn group(&self, name: &str) -> Option<Arc<GroupSettings>> {
+        self.state.groups.read().get(name).cloned()
+    }
+
+    pub fn groups(&self) -> Vec<(GroupName, Arc<GroupSettings>)> {
+        self.state.groups.read().iter().map(|(name, group)| (name.clone(), group.clone())).collect()
+    }
+
+    pub fn epochs(&self) -> Vec<Epoch> {
+        self.state.epochs.read().clone()
+    }
+
+    pub fn log_id(&self) -> &str {
+        &self.log_id
+    }
+
+    /// The first offset that has not expired.
+    pub fn log_start(&self) -> LogOffset {
+        self.log.start()
+    }
+
+    pub fn positions(&self) -> Positions {
+        // Appended last, so that it is never behind the others.
+        let (flushed, confirmed) = (self.marks.flushed.get(), self.marks.confirmed.get());
+        Positions { appended: self.marks.appended.get(), flushed, confirmed }
+    }
+
+    /// Whether `offset` is near enough to the end of the log to be expected in memory.
+    pub fn is_recent(&self, offset: LogOffset) -> bool {
+        self.marks.appended.get() - offset <= self.hot_bytes
+    }
+
+    /// Of the volume that holds the log.
+    pub fn disk_usage(&self) -> Result<Usage, FileError> {
+        self.files.usage(&self.log_folder)
+    }
+}

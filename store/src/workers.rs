@@ -1,0 +1,182 @@
+//! The store's three threads. They are apart so that none waits for another's disk work:
+//! the flusher syncs the log, the indexer empties memory into files, and the keeper takes
+//! checkpoints and makes room.
+
+use std::{
+    fmt::Display,
+    io,
+    ops::Range,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant, SystemTime},
+};
+
+use apogee_common::LogOffset;
+use parking_lot::{Condvar, Mutex};
+
+use crate::{FlushMode, Store, WriteError};
+
+/// How much new log wakes each thread ahead of its period.
+const FLUSH_BYTES: u64 = 32 << 20;
+const INDEX_BYTES: u64 = 1 << 20;
+const CHECKPOINT_BYTES: u64 = 128 << 20;
+
+const INDEX_PERIOD: Duration = Duration::from_millis(500);
+const KEEPER_PERIOD: Duration = Duration::from_secs(1);
+const CHECKPOINT_PERIOD: Duration = Duration::from_secs(5);
+/// Entries go to their files once there are this many, so that each write carries many.
+const SPILL_ENTRIES: usize = 48 << 10;
+
+#[derive(Default)]
+struct Bell {
+    state: Mutex<Call>,
+    rung: Condvar,
+}
+
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Call {
+    #[default]
+    None,
+    Work,
+    Stop,
+}
+
+impl Bell {
+    fn ring(&self, call: Call) {
+        let mut state = self.state.lock();
+        *state = call.max(*state);
+        drop(state);
+        self.rung.notify_one();
+    }
+
+    /// Waits for a ring or for `period`, and returns false when it is time to stop.
+    fn wait(&self, period: Duration) -> bool {
+        let mut state = self.state.lock();
+        self.rung.wait_while_for(&mut state, |state| *state == Call::None, period);
+        std::mem::take(&mut *state) != Call::Stop
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Bells {
+    flusher: Bell,
+    indexer: Bell,
+    keeper: Bell,
+}
+
+impl Bells {
+    #[inline]
+    pub fn appended(&self, range: Range<LogOffset>, mode: FlushMode) {
+        let crosses = |step| range.start.0 / step != range.end.0 / step;
+        if mode == FlushMode::Sync || crosses(FLUSH_BYTES) {
+            self.flusher.ring(Call::Work);
+        }
+        if crosses(INDEX_BYTES) {
+            self.indexer.ring(Call::Work);
+        }
+        if crosses(CHECKPOINT_BYTES) {
+            self.keeper.ring(Call::Work);
+        }
+    }
+}
+
+/// Runs a store's background work until dropped.
+pub struct Workers {
+    store: Arc<Store>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    pub fn start(store: &Arc<Store>) -> io::Result<Self> {
+        let mut workers = Self { store: store.clone(), threads: Vec::new() };
+        for (name, run) in
+            [("flusher", flusher as fn(&Store)), ("indexer", indexer), ("keeper", keeper)]
+        {
+            let store = store.clone();
+            workers
+                .threads
+                .push(thread::Builder::new().name(name.into()).spawn(move || run(&store))?);
+        }
+        Ok(workers)
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        let Bells { flusher, indexer, keeper } = &self.store.bells;
+        [flusher, indexer, keeper].into_iter().for_each(|bell| bell.ring(Call::Stop));
+        // A thread's panic has been printed already.
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn flusher(store: &Store) {
+    let mut errors = Errors::default();
+    while store.bells.flusher.wait(store.flush_every) {
+        errors.report("flush", store.flush());
+    }
+}
+
+fn indexer(store: &Store) {
+    let mut errors = Errors::default();
+    while store.bells.indexer.wait(INDEX_PERIOD) {
+        let caught_up = errors.report("index", store.index_some());
+        if caught_up == Some(false) {
+            store.bells.indexer.ring(Call::Work);
+        }
+    }
+}
+
+fn keeper(store: &Store) {
+    let mut errors = [(); 3].map(|()| Errors::default());
+    let (mut checkpointed, mut expired) = ((Instant::now(), LogOffset(0)), Instant::now());
+    while store.bells.keeper.wait(KEEPER_PERIOD.min(store.retention.check_every)) {
+        errors[0].report("check the disk", store.check_space());
+        let appended = store.marks.appended.get();
+        store.log.cool(LogOffset(appended.0.saturating_sub(store.hot_bytes)));
+        let rolled = store.log.base(appended) > checkpointed.1;
+        if rolled
+            || appended - checkpointed.1 >= CHECKPOINT_BYTES / 2
+            || checkpointed.0.elapsed() >= CHECKPOINT_PERIOD
+        {
+            errors[1].report("take a checkpoint", store.checkpoint());
+            checkpointed = (Instant::now(), appended);
+        }
+        if expired.elapsed() >= store.retention.check_every {
+            let hour = jiff::ZonedDateTime::now().hour() as u8;
+            errors[2].report("expire segments", store.expire(SystemTime::now(), hour));
+            expired = Instant::now();
+        }
+    }
+}
+
+impl Store {
+    /// One round of the indexer's work. Returns whether there is no more.
+    pub fn index_some(&self) -> Result<bool, WriteError> {
+        let round = || {
+            if self.queue_files.unspilled_entries() >= SPILL_ENTRIES {
+                self.queue_files.spill(self.marks.confirmed.get())?;
+            }
+            if self.space.shortage().is_none() {
+                self.allocate_ahead()?;
+            }
+            self.index.step(&self.log, || self.marks.appended.get())
+        };
+        self.marks.healthy().and_then(|()| round().map_err(|error| self.trouble(error)))
+    }
+}
+
+/// Logs an error once, not at every retry.
+#[derive(Default)]
+struct Errors(Option<String>);
+
+impl Errors {
+    fn report<T>(&mut self, doing: &str, result: Result<T, impl Display>) -> Option<T> {
+        let error = result.as_ref().err().map(ToString::to_string);
+        if let Some(error) = error.as_ref().filter(|_| error != self.0) {
+            tracing::error!("cannot {doing}: {error}");
+        }
+        self.0 = error;
+        result.ok()
+    }
+}

@@ -64,8 +64,8 @@ pub struct Update {
 
 impl Update {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let changes =
-            self.attributes.iter().map(|change| change.split_once('=').unwrap_or((change, "")));
+        let changes = self.attributes.iter().filter(|change| !change.is_empty());
+        let changes = changes.map(|change| change.split_once('=').unwrap_or((change, "")));
         let settings = GroupSettings {
             consume: self.consume.0,
             consume_from_min: self.consume_from_min.0,

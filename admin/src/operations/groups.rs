@@ -62,14 +62,15 @@ impl Admin {
         topic: Option<&TopicName>,
         cluster: Option<&str>,
     ) -> Result<Partial<GroupReport>, Error> {
-        let (brokers, asked) = match self.brokers_of(&group.retry_topic(), cluster).await {
+        let (brokers, known) = match self.brokers_of(&group.retry_topic(), cluster).await {
             // A client may commit without ever sending the heartbeat that creates a retry topic.
-            // Asked about a topic, brokers would report on it for any name, so they are not.
             Err(Error::Client(error)) if error.code() == Some(status::NO_TOPIC) => {
-                (self.brokers_in(cluster).await?, None)
+                (self.brokers_in(cluster).await?, false)
             }
-            brokers => (brokers?, topic),
+            brokers => (brokers?, true),
         };
+        // Asked about a topic, brokers report on it even for a mistyped group.
+        let asked = topic.filter(|_| known);
         let calls = brokers.iter().map(async |holder| {
             let broker = self.readable(holder)?;
             Ok((
@@ -78,15 +79,15 @@ impl Admin {
                 broker.consumers(group).await?,
             ))
         });
-        let Partial { value: answers, mut failures } = gather(calls).await;
+        let Partial { value: answers, failures } = gather(calls).await;
         let mut report = GroupReport { brokers, ..GroupReport::default() };
         for (broker_name, stats, consumers) in answers {
             report.queues.extend(stats.queues);
             report.pulls_per_second += stats.pulls_per_second;
             report.consumers.extend(consumers.map(|consumers| (broker_name, consumers)));
         }
-        if asked.is_none() && report.queues.is_empty() && report.consumers.is_empty() {
-            std::mem::take(&mut failures).check()?;
+        if !known && report.queues.is_empty() && report.consumers.is_empty() {
+            failures.check()?;
             return Err(Error::NoGroup(group.clone()));
         }
         report.queues.retain(|queue, _| topic.is_none_or(|topic| *topic == queue.topic));

@@ -10,7 +10,11 @@ use std::{
 
 use apogee_admin::commands::printable;
 use apogee_common::config::{ConfigError, Settings};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    runtime::{self, Runtime},
+    signal::unix::{Signal, SignalKind, signal},
+};
 use tracing::Level;
 
 /// A `main` only prints its error, so any will do.
@@ -37,6 +41,22 @@ pub fn load_config<C: Settings>(file: Option<&Path>) -> Result<C, ConfigError> {
     let (config, warnings) = C::load(file)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(config)
+}
+
+/// The runtime for a broker with this many reactor threads.
+pub fn broker_runtime(threads: usize) -> io::Result<Runtime> {
+    // The usual soft limit of 1024 descriptors would cap the number of clients.
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+    let mut runtime = runtime::Builder::new_multi_thread();
+    runtime
+        .worker_threads(threads)
+        .max_blocking_threads(32)
+        .thread_name("reactor")
+        .enable_all()
+        .build()
 }
 
 /// Writes to standard output. Unlike `print!`, it outlives a reader that has gone.

@@ -1,0 +1,52 @@
+use std::{env, path::PathBuf, process::ExitCode};
+
+use apogee::{Outcome, StopSignals};
+use apogee_broker::{Broker, config::BrokerConfig};
+use apogee_common::config::Settings;
+use clap::Parser;
+
+/// Runs a broker
+#[derive(Parser)]
+#[command(name = "mqbroker", version)]
+struct Args {
+    /// Java properties, or TOML if the name ends in .toml
+    #[arg(short = 'c', long = "configFile", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Name servers, as host:port;host:port [default: the file's namesrvAddr, else NAMESRV_ADDR]
+    #[arg(short = 'n', long = "namesrvAddr", value_name = "ADDRS")]
+    name_servers: Option<String>,
+    /// Print every key with its value, and exit
+    #[arg(short = 'p', long = "printConfigItem")]
+    print: bool,
+}
+
+fn main() -> ExitCode {
+    apogee::exit(run(Args::parse()))
+}
+
+fn run(args: Args) -> Outcome {
+    apogee::start_logging()?;
+    let mut config: BrokerConfig = apogee::load_config(args.config.as_deref())?;
+    let from_environment = env::var("NAMESRV_ADDR").ok().filter(|_| config.namesrv_addr.is_empty());
+    if let Some(name_servers) = args.name_servers.or(from_environment) {
+        config.set("namesrvAddr", &name_servers)?;
+    }
+    if args.print {
+        return Ok(apogee::say(config.to_properties())?);
+    }
+    apogee::broker_runtime(config.server_selector_threads)?.block_on(serve(config))
+}
+
+async fn serve(config: BrokerConfig) -> Outcome {
+    let mut stop = StopSignals::listen()?;
+    let (name, name_servers) = (config.broker_name.clone(), config.namesrv_addr.join(";"));
+    let broker = Broker::start(config).await?;
+    let name_servers = if name_servers.is_empty() { "not set" } else { &name_servers };
+    // Scripts written for RocketMQ wait for these words.
+    let address = broker.address();
+    apogee::say(format_args!(
+        "The broker[{name}, {address}] boot success. name server is {name_servers}\n"
+    ))?;
+    stop.received().await;
+    Ok(broker.stop().await?)
+}

@@ -1,0 +1,173 @@
+//! Heartbeats, members and queue locks.
+
+use std::sync::Arc;
+
+use apogee_common::{LogOffset, QueueId, Timestamp, TopicName};
+use apogee_remoting::{
+    frame::Head,
+    protocol::{
+        code,
+        locks::{LockQueues, Locked},
+        members::{
+            ClientConnection, Consumers, GetConsumers, GetMembers, GetProducers, Heartbeat,
+            Members as MemberIds, MembersChanged, Producers, QueueLock, UnregisterClient,
+        },
+        status,
+    },
+};
+
+use super::{
+    Session,
+    answer::{Answer, Answered, done, json},
+    refusal::Refused,
+};
+use crate::{
+    groups::{GroupError, Groups, Locks},
+    members::{Client, ConnectionId, Members},
+    topics::Topics,
+};
+
+const MAX_CLIENT_ID_LEN: usize = 1024;
+
+fn check_client_id(id: &str) -> Result<(), Refused> {
+    if (1..=MAX_CLIENT_ID_LEN).contains(&id.len()) {
+        return Ok(());
+    }
+    let cause = format_args!("a client id must have 1 to {MAX_CLIENT_ID_LEN} bytes");
+    Err(Refused::new(status::INVALID_PARAMETER, cause))
+}
+
+impl Session {
+    /// The client behind this connection, given its id.
+    pub(super) fn client(&self, request: Head) -> impl FnOnce(String) -> Client {
+        let (connection, peer) = (self.connection(), self.peer.clone());
+        move |id| Client {
+            connection,
+            id,
+            address: peer.address(),
+            language: request.language.name(),
+            version: request.version,
+            notify: Box::new(move |group| {
+                peer.notify(code::MEMBERS_CHANGED, &MembersChanged { group: group.clone() })
+            }),
+        }
+    }
+}
+
+pub fn heartbeat(
+    members: &Members,
+    groups: &Groups,
+    topics: &Topics,
+    client: impl FnOnce(String) -> Client,
+    beat: Heartbeat,
+) -> Answered {
+    check_client_id(&beat.client_id)?;
+    let client = Arc::new(client(beat.client_id));
+    beat.producers.into_iter().for_each(|producer| members.heard_producer(&client, producer.group));
+    for consumer in beat.consumers {
+        match groups.admit(&consumer.group) {
+            Ok(settings) => {
+                // Consumers must get in even while the store takes no writes; the next beat retries.
+                topics.ensure_retry_topic(&consumer.group, settings.retry_queues).ok();
+                members.heard_consumer(&client, consumer);
+            }
+            // The client's other groups are in the same beat, so only this one's pulls fail.
+            Err(error @ (GroupError::Missing(_) | GroupError::Write(_))) => {
+                tracing::warn!(client = ?client.id, "{error}");
+            }
+        }
+    }
+    done()
+}
+
+pub fn unregister(
+    members: &Members,
+    connection: ConnectionId,
+    request: UnregisterClient,
+) -> Answered {
+    if let Some(group) = &request.consumer_group {
+        members.consumer_left(group, &request.client_id);
+    }
+    if let Some(group) = &request.producer_group {
+        members.producer_left(connection, group);
+    }
+    done()
+}
+
+pub fn member_ids(members: &Members, GetMembers { group }: GetMembers) -> Answered {
+    // An empty list would make a consumer give up all its queues.
+    let no_members =
+        || Refused::new(status::SYSTEM_ERROR, format_args!("group {group} has no members"));
+    json(&MemberIds { client_ids: members.group(&group).ok_or_else(no_members)?.client_ids() })
+}
+
+fn connection(client: &Client) -> ClientConnection {
+    ClientConnection {
+        client_id: client.id.clone(),
+        address: client.address.to_string(),
+        language: client.language.into(),
+        version: client.version,
+    }
+}
+
+pub fn describe(
+    members: &Members,
+    locks: &Locks,
+    GetConsumers { group: name }: GetConsumers,
+) -> Answered {
+    let group = members.group(&name).unwrap_or_default();
+    let Some(first) = group.members.values().next() else {
+        return Err(Refused::new(
+            status::CONSUMER_OFFLINE,
+            format_args!("group {name} is not online"),
+        ));
+    };
+    let subscriptions = group.members.values().flat_map(|member| member.subscriptions.iter());
+    let locks = locks.held(&name).into_iter().map(|(topic, queue, lock)| QueueLock {
+        topic,
+        queue,
+        client_id: lock.client,
+        held_millis: Timestamp::now() - lock.since,
+    });
+    json(&Consumers {
+        connections: group.members.values().map(|member| connection(&member.client)).collect(),
+        subscriptions: subscriptions
+            .map(|(topic, it)| (topic.clone(), it.subscription.clone()))
+            .collect(),
+        consume_type: first.consume_type,
+        model: first.model,
+        consume_from: first.consume_from,
+        conflicts: group.conflicts(),
+        locks: locks.collect(),
+    })
+}
+
+pub fn producers(members: &Members, GetProducers { group }: GetProducers) -> Answered {
+    let connections: Vec<_> =
+        members.producers(&group).iter().map(|client| connection(client)).collect();
+    if connections.is_empty() {
+        return Err(Refused::new(status::SYSTEM_ERROR, "the producer group is not online"));
+    }
+    json(&Producers { connections })
+}
+
+fn places(request: &LockQueues) -> impl Iterator<Item = (TopicName, QueueId)> {
+    request.queues.iter().map(|queue| (queue.topic.clone(), queue.queue))
+}
+
+pub fn lock(
+    locks: &Locks,
+    groups: &Groups,
+    request: LockQueues,
+) -> Result<(LogOffset, Answer), Refused> {
+    check_client_id(&request.client_id)?;
+    groups.admit(&request.group)?;
+    let (held, end) = locks.lock(&request.group, &request.client_id, places(&request))?;
+    let queues =
+        request.queues.into_iter().zip(held).filter_map(|(queue, held)| held.then_some(queue));
+    Ok((end, json(&Locked { queues: queues.collect() })?))
+}
+
+pub fn unlock(locks: &Locks, request: LockQueues) -> Result<LogOffset, Refused> {
+    Ok(locks.unlock(&request.group, &request.client_id, places(&request))?)
+}

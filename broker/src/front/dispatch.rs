@@ -1,0 +1,126 @@
+//! Which handler serves which request, apart from sends and pulls. Any other is refused.
+
+use apogee_remoting::{
+    frame::Frame,
+    json,
+    protocol::{code, status},
+    server::{Refusal, Replies},
+};
+use serde::de::DeserializeOwned;
+
+use super::{
+    Session,
+    answer::{Call, done},
+    consumers, lookup, offsets,
+    refusal::Refused,
+    settings, stats,
+};
+
+/// Bodies are parsed on the reactor, which a larger one would keep from other connections.
+const MAX_BODY_LEN: usize = 2 << 20;
+
+fn body<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T, Refused> {
+    Ok(json::from_slice(frame.body)?)
+}
+
+impl Session {
+    pub(super) fn dispatch(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
+        let (head, p) = (frame.head(), &*self.parts);
+        let request_len =
+            frame.body.len() + frame.fields().map(|(_, value)| value.len()).sum::<usize>();
+        if request_len > MAX_BODY_LEN {
+            let cause =
+                format_args!("the request has {request_len} bytes; the limit is {MAX_BODY_LEN}");
+            return Err(Refused::new(status::INVALID_PARAMETER, cause));
+        }
+        let call = Call { session: self, request: head, request_len, replies };
+        match head.code {
+            code::HEARTBEAT => call.now(consumers::heartbeat(
+                &p.members,
+                &p.groups,
+                &p.topics,
+                self.client(head),
+                body(frame)?,
+            )?),
+            code::UNREGISTER_CLIENT => {
+                call.now(consumers::unregister(&p.members, self.connection(), frame.header()?)?)
+            }
+            code::GET_MEMBERS => call.now(consumers::member_ids(&p.members, frame.header()?)?),
+            code::GET_CONSUMERS => call.blocking(frame.header()?, |p, request| {
+                consumers::describe(&p.members, &p.locks, request)
+            }),
+            code::GET_PRODUCERS => call.now(consumers::producers(&p.members, frame.header()?)?),
+            code::LOCK_QUEUES => {
+                let (end, answer) = consumers::lock(&p.locks, &p.groups, body(frame)?)?;
+                call.settled(end, answer);
+            }
+            code::UNLOCK_QUEUES => {
+                call.settled(consumers::unlock(&p.locks, body(frame)?)?, done()?)
+            }
+
+            code::GET_COMMITTED_OFFSET => call.blocking(frame.header()?, |p, request| {
+                offsets::committed(&p.topics, &p.offsets, request)
+            }),
+            code::COMMIT_OFFSET => {
+                call.now(offsets::commit(&p.topics, &p.groups, &p.offsets, frame.header()?)?)
+            }
+            code::GET_MIN_OFFSET => {
+                call.now(offsets::end(&p.topics, &p.store, frame.header()?, |span| span.start)?)
+            }
+            code::GET_MAX_OFFSET => {
+                call.now(offsets::end(&p.topics, &p.store, frame.header()?, |span| span.end)?)
+            }
+            code::SEARCH_OFFSET => call.blocking(frame.header()?, |p, request| {
+                offsets::search(&p.topics, &p.store, request)
+            }),
+            code::GET_EARLIEST_TIME => call.blocking(frame.header()?, |p, request| {
+                offsets::earliest_time(&p.topics, &p.store, request)
+            }),
+
+            code::FIND_BY_KEY => call.blocking(frame.header()?, |p, request| {
+                lookup::by_key(&p.store, &p.config, request)
+            }),
+            code::FIND_BY_OFFSET => {
+                call.blocking(frame.header()?, |p, request| lookup::by_offset(&p.store, request))
+            }
+
+            code::UPDATE_TOPIC => {
+                call.announced(settings::update_topic(&p.topics, frame.header()?)?)
+            }
+            code::DELETE_TOPIC => {
+                call.announced(settings::delete_topic(&p.topics, frame.header()?)?)
+            }
+            code::GET_TOPIC => call.now(settings::topic(&p.topics, frame.header()?)?),
+            code::GET_ALL_TOPICS => {
+                call.blocking((), |p, ()| settings::all_topics(&p.topics, &p.store))
+            }
+            code::UPDATE_GROUP => {
+                call.settled(settings::update_group(&p.groups, &p.store, body(frame)?)?, done()?)
+            }
+            code::DELETE_GROUP => call
+                .settled(settings::delete_group(&p.groups, &p.offsets, frame.header()?)?, done()?),
+            code::GET_ALL_GROUPS => call.blocking((), |p, ()| settings::all_groups(&p.store)),
+            code::GET_BROKER_CONFIG => call.now(settings::config(&p.config, &p.topics, &p.store)?),
+            code::UPDATE_BROKER_CONFIG => {
+                settings::update_config(&p.config, &p.topics, frame.body)?;
+                call.announced(p.store.positions().appended);
+            }
+
+            code::GET_BROKER_STATS => {
+                call.blocking((), |p, ()| stats::broker(&p.store, &p.traffic))
+            }
+            code::GET_TOPIC_STATS => call.blocking(frame.header()?, |p, request| {
+                stats::topic(&p.config, &p.topics, &p.store, &p.traffic, request)
+            }),
+            code::GET_GROUP_STATS => call.blocking(frame.header()?, |p, request| {
+                stats::group(&p.config, &p.store, &p.offsets, &p.members, &p.traffic, request)
+            }),
+            code::GET_GROUPS_OF_TOPIC => call.blocking(frame.header()?, |p, request| {
+                stats::groups_of_topic(&p.store, &p.members, request)
+            }),
+
+            other => return Err(Refusal::unsupported(other).into()),
+        }
+        Ok(())
+    }
+}

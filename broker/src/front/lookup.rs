@@ -1,0 +1,50 @@
+//! Finding single messages.
+
+use apogee_common::Timestamp;
+use apogee_remoting::protocol::{
+    lookup::{FindByKey, FindByOffset, FoundByKey},
+    status,
+};
+use apogee_store::{KeyQuery, Store};
+
+use super::{
+    answer::{Answer, Answered},
+    refusal::Refused,
+};
+use crate::config::BrokerConfig;
+
+/// RocketMQ's `maxMsgsNumBatch`.
+const MAX_MESSAGES: usize = 64;
+const MAX_BYTES: usize = 8 << 20;
+
+pub fn by_key(store: &Store, config: &BrokerConfig, request: FindByKey) -> Answered<FoundByKey> {
+    if request.index.as_deref() == Some("T") {
+        return Err(Refused::new(status::UNSUPPORTED, "lookup by tag is not supported"));
+    }
+    let time = |millis: i64| Timestamp(millis.try_into().unwrap_or(0));
+    let asked = usize::try_from(request.max_messages).unwrap_or(0).clamp(1, MAX_MESSAGES);
+    // The lookup first indexes all that has been appended.
+    let header =
+        FoundByKey { indexed_at: Timestamp::now(), indexed_offset: store.positions().appended };
+    let found = store.find(&KeyQuery {
+        topic: &request.topic,
+        key: request.key.as_bytes(),
+        stored: time(request.from_millis)..=time(request.to_millis),
+        max_messages: if request.unique { config.default_query_max_num } else { asked },
+        max_bytes: MAX_BYTES,
+    })?;
+    if found.is_empty() {
+        return Err(Refused::new(
+            status::NOT_FOUND,
+            "no message has this key in this range of time",
+        ));
+    }
+    Ok(Answer { header, body: found.concat() })
+}
+
+pub fn by_offset(store: &Store, FindByOffset { offset, .. }: FindByOffset) -> Answered {
+    let none = || {
+        Refused::new(status::SYSTEM_ERROR, format_args!("no message starts at log offset {offset}"))
+    };
+    Ok(Answer { header: (), body: store.message_at(offset)?.ok_or_else(none)? })
+}

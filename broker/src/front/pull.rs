@@ -1,0 +1,177 @@
+//! Pulls: 11 and 361. One that memory can answer is answered in place; the others are deferred.
+
+use std::{sync::Arc, time::Duration};
+
+use apogee_common::QueueOffset;
+use apogee_remoting::{
+    frame::{Frame, Head},
+    protocol::{
+        pull::{Pull as Request, Pulled},
+        status,
+    },
+    server::{Replies, Reply},
+};
+use apogee_store::{ReadError, Wait};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+
+use super::{Capabilities, Session, answer::off_reactor, refusal::Refused};
+use crate::pull::{Batch, Filter, Outcome, Pull, Wanted};
+
+/// Well below the time after which a silent connection is closed.
+const MAX_HOLD: Duration = Duration::from_secs(60);
+
+impl Session {
+    pub(super) fn pull(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
+        let (head, parts, request) = (frame.head(), &self.parts, frame.header::<Request>()?);
+        let pull = parts.pulls.allow(
+            self.connection(),
+            request.group.parse()?,
+            request.topic,
+            request.queue,
+        )?;
+        let wanted = self.wanted(&request)?;
+        if let (true, Ok(offset)) = (request.has(Request::COMMIT), request.commit_offset.try_into())
+        {
+            parts.offsets.commit(&pull.group, &pull.topic.name, &pull.queue, QueueOffset(offset));
+        }
+        let wait =
+            u64::try_from(request.wait_millis).ok().filter(|_| request.has(Request::MAY_WAIT));
+        let hold = wait.map_or(Duration::ZERO, Duration::from_millis).min(MAX_HOLD);
+        let answered = parts.pulls.read(&pull, &wanted, Wait::Never, |batch| {
+            let is_final = batch.outcome != Outcome::NothingNew || hold.is_zero();
+            is_final.then(|| answer(&pull, &batch, replies.to(head)))
+        });
+        match answered {
+            Ok(Some(())) => {}
+            Ok(None) | Err(ReadError::WouldBlock | ReadError::Expired) => {
+                let (parts, turns, deadline) =
+                    (parts.clone(), self.blocking.clone(), Instant::now() + hold);
+                let held = Held { parts, turns, head, pull, wanted, deadline };
+                replies.defer(request.expression.map_or(0, str::len), held.reply(answered.is_ok()));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn wanted(&self, request: &Request<'_>) -> Result<Wanted, Refused> {
+        let positive = |number: i32| usize::try_from(number).ok().filter(|&number| number > 0);
+        let filter = if request.has(Request::CLASS_FILTER) {
+            return Err(Refused::new(status::UNSUPPORTED, "class filters are not supported"));
+        } else if request.has(Request::HAS_SUBSCRIPTION) {
+            Filter::parse(
+                request.expression_type.unwrap_or_default(),
+                request.expression.unwrap_or_default(),
+            )?
+        } else {
+            self.parts.members.filter(
+                request.group,
+                self.connection(),
+                request.topic,
+                request.subscription_version,
+            )?
+        };
+        Ok(Wanted {
+            from: request.offset.try_into().ok().map(QueueOffset),
+            max_messages: positive(request.max_messages).ok_or_else(|| {
+                Refused::new(status::INVALID_PARAMETER, "maxMsgNums must be at least 1")
+            })?,
+            max_bytes: request.max_bytes.and_then(positive).unwrap_or(usize::MAX),
+            filter,
+        })
+    }
+}
+
+#[inline]
+fn answer(pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>) {
+    let code = match batch.outcome {
+        Outcome::Found => status::SUCCESS,
+        Outcome::NothingNew => status::PULL_NOTHING_NEW,
+        Outcome::NoMatch => status::PULL_NO_MATCH,
+        Outcome::Moved => status::PULL_OFFSET_MOVED,
+    };
+    let header = Pulled {
+        next_offset: batch.next,
+        min_offset: batch.span.start,
+        max_offset: batch.span.end,
+        broker_id: pull.settings.broker_id,
+    };
+    reply.send(code, "", &header, batch.records);
+}
+
+/// A pull that waits for a message or for the disk.
+#[derive(Clone)]
+struct Held {
+    parts: Arc<Capabilities>,
+    turns: Arc<Semaphore>,
+    head: Head,
+    pull: Pull,
+    wanted: Wanted,
+    deadline: Instant,
+}
+
+/// The reply's frame, or the end of the queue if there is nothing to say before the deadline.
+type Attempt = Result<Vec<u8>, QueueOffset>;
+
+impl Held {
+    async fn reply(mut self, is_at_end: bool) -> Vec<u8> {
+        self.run(is_at_end).await.unwrap_or_else(|Refused(refusal)| {
+            let mut frame = Vec::new();
+            Reply::new(self.head, &mut frame).refuse(&refusal);
+            frame
+        })
+    }
+
+    async fn run(&mut self, is_at_end: bool) -> Result<Vec<u8>, Refused> {
+        let mut waits_at = self.wanted.from.filter(|_| is_at_end);
+        loop {
+            if let Some(end) = waits_at {
+                let Self { parts, pull, .. } = &*self;
+                // At the deadline the read below answers with whatever there is.
+                timeout_at(self.deadline, parts.store.arrival(&pull.queue, end)).await.ok();
+                self.pull = parts.pulls.allow(
+                    pull.connection,
+                    pull.group.clone(),
+                    &pull.topic.name,
+                    pull.queue.id(),
+                )?;
+            }
+            let may_hold = waits_at.is_some() && Instant::now() < self.deadline;
+            match self.attempt(may_hold).await? {
+                Ok(frame) => return Ok(frame),
+                // Only unwanted messages came; the client need not hear of each.
+                Err(end) => (waits_at, self.wanted.from) = (Some(end), Some(end)),
+            }
+        }
+    }
+
+    async fn attempt(&self, may_hold: bool) -> Result<Attempt, Refused> {
+        match self.read(Wait::Never, may_hold) {
+            Err(ReadError::WouldBlock | ReadError::Expired) => {
+                let this = self.clone();
+                let read = move || match this.read(Wait::ForDisk, may_hold) {
+                    // The queue's start moved under the read; the next one reports that.
+                    Err(ReadError::Expired) => this.read(Wait::ForDisk, may_hold),
+                    other => other,
+                };
+                off_reactor(&self.turns, move || Ok(read()?)).await
+            }
+            other => Ok(other?),
+        }
+    }
+
+    fn read(&self, wait: Wait, may_hold: bool) -> Result<Attempt, ReadError> {
+        self.parts.pulls.read(&self.pull, &self.wanted, wait, |batch| {
+            let is_empty = matches!(batch.outcome, Outcome::NothingNew | Outcome::NoMatch);
+            if may_hold && is_empty {
+                return Err(batch.next);
+            }
+            let mut frame = Vec::new();
+            answer(&self.pull, &batch, Reply::new(self.head, &mut frame));
+            Ok(frame)
+        })
+    }
+}

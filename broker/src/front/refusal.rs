@@ -1,0 +1,96 @@
+//! The one place where errors become reply codes.
+
+use std::fmt::Display;
+
+use apogee_common::{NameError, config::ConfigError};
+use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, server::Refusal};
+use apogee_store::{FileError, ReadError, WriteError};
+
+use crate::{
+    groups::GroupError,
+    members::SubscriptionError,
+    produce::SendError,
+    pull::{FilterError, PullError},
+    topics::TopicError,
+};
+
+/// A [`Refusal`] that this crate's errors, and the store's, convert into.
+#[derive(Debug)]
+pub struct Refused(pub Refusal);
+
+impl Refused {
+    pub fn new(code: i32, cause: impl Display) -> Self {
+        Self(Refusal::new(code, cause))
+    }
+}
+
+/// For each error type, the code of each of its patterns. `@via` hands a wrapped error on.
+macro_rules! codes {
+    ($($type:ty { $(@via $wrapper:path;)* $($pattern:pat => $code:ident,)* })*) => {$(
+        impl From<$type> for Refused {
+            fn from(error: $type) -> Self {
+                match error {
+                    $($wrapper(inner) => inner.into(),)*
+                    $($pattern => Self::new(status::$code, error),)*
+                }
+            }
+        }
+    )*};
+}
+
+codes! {
+    NameError { _ => INVALID_PARAMETER, }
+    ConfigError { _ => INVALID_PARAMETER, }
+    FilterError { _ => BAD_FILTER, }
+    FileError { _ => SYSTEM_ERROR, }
+    ReadError { _ => SYSTEM_ERROR, }
+    WriteError {
+        WriteError::TooLarge { .. } => ILLEGAL_MESSAGE,
+        WriteError::NoQueue => NO_TOPIC,
+        _ => UNAVAILABLE,
+    }
+    TopicError {
+        @via TopicError::Name;
+        @via TopicError::Write;
+        TopicError::Missing(_) => NO_TOPIC,
+        TopicError::NoQueue { .. } => INVALID_PARAMETER,
+        TopicError::Reserved(_) | TopicError::Forbidden { .. } | TopicError::BrokerForbids(_) => NO_PERMISSION,
+    }
+    GroupError {
+        @via GroupError::Write;
+        GroupError::Missing(_) => NO_GROUP,
+    }
+    SendError {
+        @via SendError::Topic;
+        SendError::TooLarge { .. } | SendError::Batch(_) => ILLEGAL_MESSAGE,
+        SendError::Unsupported(_) => UNSUPPORTED,
+    }
+    PullError {
+        @via PullError::Topic;
+        @via PullError::Group;
+        PullError::Disabled(_) | PullError::NoBroadcast(_) => NO_PERMISSION,
+    }
+    SubscriptionError {
+        @via SubscriptionError::Filter;
+        SubscriptionError::Missing => NO_SUBSCRIPTION,
+        SubscriptionError::Stale => STALE_SUBSCRIPTION,
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<HeaderError> for Refused {
+    fn from(error: HeaderError) -> Self {
+        Self(error.into())
+    }
+}
+
+impl From<BodyError> for Refused {
+    fn from(error: BodyError) -> Self {
+        Self(error.into())
+    }
+}

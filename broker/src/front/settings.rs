@@ -1,0 +1,103 @@
+//! Reading and changing the settings of topics, groups and the broker.
+
+use apogee_common::{LogOffset, Timestamp, config::Settings};
+use apogee_remoting::{
+    json::to_vec,
+    protocol::{
+        DataVersion,
+        config::{self, ConfigVersion},
+        groups::{AllGroups, DeleteGroup, GroupConfig},
+        status,
+        topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
+    },
+};
+use apogee_store::Store;
+
+use super::{
+    answer::{Answer, Answered, json},
+    refusal::Refused,
+};
+use crate::{
+    config::BrokerConfig,
+    groups::{Groups, Offsets},
+    topics::{TopicError, Topics},
+};
+
+/// The only key that changes at run time.
+const PERMISSION_KEY: &str = "brokerPermission";
+
+/// Every change is a record, so the end of the log tells two states apart.
+fn version(store: &Store) -> DataVersion {
+    DataVersion {
+        counter: store.positions().appended.0,
+        state_version: 0,
+        timestamp: Timestamp::now(),
+    }
+}
+
+pub fn update_topic(topics: &Topics, request: UpdateTopic) -> Result<LogOffset, Refused> {
+    let settings = request.settings(topics.settings(&request.topic).as_ref())?;
+    Ok(topics.update(&request.topic, settings)?)
+}
+
+pub fn delete_topic(topics: &Topics, request: DeleteTopic) -> Result<LogOffset, Refused> {
+    Ok(topics.delete(&request.topic)?)
+}
+
+pub fn topic(topics: &Topics, GetTopic { topic }: GetTopic) -> Answered {
+    let settings = topics.settings(&topic).ok_or_else(|| TopicError::Missing(topic.clone()))?;
+    json(&TopicConfig::new(&topic, &settings))
+}
+
+pub fn all_topics(topics: &Topics, store: &Store) -> Answered {
+    json(&AllTopics::new(
+        version(store),
+        topics.all().iter().map(|(name, settings)| (name, settings)),
+    ))
+}
+
+pub fn update_group(
+    groups: &Groups,
+    store: &Store,
+    request: GroupConfig,
+) -> Result<LogOffset, Refused> {
+    let settings = request.settings(store.group(&request.group).as_deref())?;
+    Ok(groups.update(request.group, settings)?)
+}
+
+pub fn delete_group(
+    groups: &Groups,
+    offsets: &Offsets,
+    request: DeleteGroup,
+) -> Result<LogOffset, Refused> {
+    // Or commits that were answered before the deletion would land after it.
+    offsets.write()?;
+    Ok(groups.delete(request.group, request.clean_offsets)?)
+}
+
+pub fn all_groups(store: &Store) -> Answered {
+    json(&AllGroups::new(
+        version(store),
+        store.groups().iter().map(|(name, settings)| (name, &**settings)),
+    ))
+}
+
+pub fn config(config: &BrokerConfig, topics: &Topics, store: &Store) -> Answered<ConfigVersion> {
+    let current = BrokerConfig { broker_permission: topics.permission(), ..config.clone() };
+    let version = String::from_utf8_lossy(&to_vec(&version(store))).into_owned();
+    Ok(Answer { header: ConfigVersion { version }, body: current.to_properties().into() })
+}
+
+pub fn update_config(config: &BrokerConfig, topics: &Topics, body: &[u8]) -> Result<(), Refused> {
+    let entries = config::parse(body)?;
+    if entries.is_empty()
+        || entries.iter().any(|(key, _)| !key.eq_ignore_ascii_case(PERMISSION_KEY))
+    {
+        let cause = format_args!("only {PERMISSION_KEY} can be changed while the broker runs");
+        return Err(Refused::new(status::NO_PERMISSION, cause));
+    }
+    let mut changed = config.clone();
+    entries.iter().try_for_each(|(key, value)| changed.set(key, value))?;
+    topics.set_permission(changed.broker_permission);
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! The figures that tools show.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use apogee_common::{QueueOffset, Timestamp};
+use apogee_remoting::{
+    frame::VERSION,
+    protocol::{
+        MessageQueue, Table,
+        groups::{GetGroupsOfTopic, GroupList},
+        stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
+    },
+};
+use apogee_store::{Queue, ReadError, Store, Topic};
+
+use super::answer::{Answered, json};
+use crate::{
+    config::BrokerConfig, groups::Offsets, members::Members, topics::Topics, traffic::Traffic,
+};
+
+fn name(config: &BrokerConfig, topic: &Topic, queue: &Queue) -> MessageQueue {
+    MessageQueue {
+        topic: topic.name.clone(),
+        broker_name: config.broker_name.clone(),
+        queue: queue.id(),
+    }
+}
+
+/// When the message before `offset` was stored, or 0 if there is none.
+fn stored_before(store: &Store, queue: &Queue, offset: QueueOffset) -> Result<i64, ReadError> {
+    let entry =
+        offset.0.checked_sub(1).map(|last| store.entry(queue, QueueOffset(last))).transpose()?;
+    Ok(entry.flatten().map_or(0, |entry| entry.stored_at.0 as i64))
+}
+
+pub fn topic(
+    config: &BrokerConfig,
+    topics: &Topics,
+    store: &Store,
+    traffic: &Traffic,
+    request: GetTopicStats,
+) -> Answered {
+    let topic = topics.get(&request.topic)?;
+    let mut stats =
+        TopicStats { sends_per_second: traffic.topic_rate(&topic.name), ..TopicStats::default() };
+    for queue in topic.queues().iter().take(topic.settings.queues() as usize) {
+        let span = store.span(queue);
+        let last_stored_millis = stored_before(store, queue, span.end)?;
+        let figures =
+            QueueStats { min_offset: span.start, max_offset: span.end, last_stored_millis };
+        stats.queues.insert(name(config, &topic, queue), figures);
+    }
+    json(&stats)
+}
+
+pub fn group(
+    config: &BrokerConfig,
+    store: &Store,
+    offsets: &Offsets,
+    members: &Members,
+    traffic: &Traffic,
+    request: GetGroupStats,
+) -> Answered {
+    let (group, asked) = (&request.group, request.topics().collect::<BTreeSet<_>>());
+    let online = members.group(group).unwrap_or_default();
+    let is_listed = |topic: &Arc<Topic>| match asked.is_empty() {
+        false => asked.contains(topic.name.as_str()),
+        true => {
+            online
+                .members
+                .values()
+                .any(|member| member.subscriptions.contains_key(topic.name.as_str()))
+                || topic
+                    .queues()
+                    .iter()
+                    .any(|queue| offsets.committed(group, &topic.name, queue).is_some())
+        }
+    };
+    let mut stats = GroupStats::default();
+    for topic in store.topics().into_iter().filter(is_listed) {
+        stats.pulls_per_second += traffic.group_rate(group, &topic.name);
+        for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
+            let committed = offsets.committed(group, &topic.name, queue).unwrap_or_default();
+            let progress = QueueProgress {
+                max_offset: store.span(queue).end,
+                committed,
+                pulled: traffic
+                    .pulled(group, &topic.name, queue.id())
+                    .unwrap_or_default()
+                    .max(committed),
+                last_consumed_millis: stored_before(store, queue, committed)?,
+            };
+            stats.queues.insert(name(config, &topic, queue), progress);
+        }
+    }
+    json(&stats)
+}
+
+pub fn groups_of_topic(
+    store: &Store,
+    members: &Members,
+    GetGroupsOfTopic { topic }: GetGroupsOfTopic,
+) -> Answered {
+    let mut groups = BTreeSet::from_iter(members.subscribers(&topic));
+    groups.extend(
+        store
+            .topic(&topic)
+            .iter()
+            .flat_map(|topic| topic.queues())
+            .flat_map(|queue| queue.groups()),
+    );
+    json(&GroupList { groups: groups.into_iter().collect() })
+}
+
+/// When the oldest message that can still be read was stored; now, if there is none.
+fn oldest_time(store: &Store) -> Result<Timestamp, ReadError> {
+    let mut oldest = Timestamp::now();
+    for queue in store.topics().iter().flat_map(|topic| topic.queues()) {
+        let first = store.entry(queue, store.span(queue).start)?;
+        oldest = first.map_or(oldest, |first| oldest.min(first.stored_at));
+    }
+    Ok(oldest)
+}
+
+pub fn broker(store: &Store, traffic: &Traffic) -> Answered {
+    let (usage, positions) = (store.disk_usage()?, store.positions());
+    let mut table = Table::default();
+    let mut set =
+        |key: &str, value: &dyn ToString| table.table.insert(key.into(), value.to_string());
+    set("brokerActive", &true);
+    set("brokerVersion", &VERSION);
+    set("brokerVersionDesc", &concat!("Apogee_", env!("CARGO_PKG_VERSION")));
+    set("commitLogMinOffset", &store.log_start());
+    set("commitLogMaxOffset", &positions.appended);
+    set("commitLogDiskRatio", &(f64::from(usage.percent()) / 100.0));
+    set("earliestMessageTimeStamp", &oldest_time(store)?);
+    // There are no thread pools, so nothing waits in their queues.
+    for pool in ["send", "pull"] {
+        set(&format!("{pool}ThreadPoolQueueSize"), &0);
+        set(&format!("{pool}ThreadPoolQueueHeadWaitTimeMills"), &0);
+    }
+    set("pageCacheLockTimeMills", &0);
+    let (stored, delivered) = traffic.summaries();
+    // 4.x reads the key with one r.
+    let rate_keys = [&["putTps"][..], &["getTransferredTps", "getTransferedTps"]];
+    for ((direction, summary), keys) in
+        [("Put", stored), ("Get", delivered)].into_iter().zip(rate_keys)
+    {
+        for key in keys {
+            set(key, &summary.rates.map(|rate| format!("{rate:.2}")).join(" "));
+        }
+        for (when, total) in
+            ["YesterdayMorning", "TodayMorning", "TodayNow"].iter().zip(summary.totals)
+        {
+            set(&format!("msg{direction}Total{when}"), &total);
+        }
+    }
+    json(&table)
+}

@@ -1,0 +1,106 @@
+//! Queue locks, by which ordered consumers keep each queue to one client at a time.
+//!
+//! Who holds a lock is in the log. Renewals are not: after a restart every holder gets a whole
+//! lease, because it may have renewed just before. A closed connection releases nothing either,
+//! as its client goes on trusting the lock for a while.
+
+use std::{sync::Arc, time::Duration};
+
+use apogee_common::{GroupName, LogOffset, QueueId, TopicName};
+use apogee_store::{Lock, Step, Store, WriteError};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Place, append_all, change};
+
+pub struct Locks {
+    store: Arc<Store>,
+    lease: Duration,
+    started: Instant,
+    /// Held across each decision and its record, so that two clients cannot both win.
+    renewed: Mutex<HashMap<Place, Instant>>,
+}
+
+impl Locks {
+    pub fn new(store: Arc<Store>, lease: Duration) -> Self {
+        Self { store, lease, started: Instant::now(), renewed: Mutex::default() }
+    }
+
+    /// Takes or renews what it can. Returns for each queue whether `client` now holds it, and the
+    /// end of the log, which must settle before the client is told.
+    pub fn lock(
+        &self,
+        group: &GroupName,
+        client: &str,
+        queues: impl Iterator<Item = (TopicName, QueueId)>,
+    ) -> Result<(Vec<bool>, LogOffset), WriteError> {
+        let (mut renewed, mut changes) = (self.renewed.lock(), Vec::new());
+        let held = queues.map(|(topic, queue)| {
+            let place = (group.clone(), topic, queue);
+            match self.recorded(&place) {
+                Some(Some(lock)) if lock.client == client => {}
+                Some(Some(_)) if self.is_live(&renewed, &place) => return false,
+                Some(_) => changes.push(change(place.clone(), Step::Lock(client.into()))),
+                None => return false,
+            }
+            renewed.insert(place, Instant::now());
+            true
+        });
+        let held = held.collect();
+        Ok((held, append_all(&self.store, &changes)?))
+    }
+
+    pub fn unlock(
+        &self,
+        group: &GroupName,
+        client: &str,
+        queues: impl Iterator<Item = (TopicName, QueueId)>,
+    ) -> Result<LogOffset, WriteError> {
+        let _deciding = self.renewed.lock();
+        let places = queues.map(|(topic, queue)| (group.clone(), topic, queue));
+        let own = places.filter(|place| {
+            self.recorded(place).flatten().is_some_and(|lock| lock.client == client)
+        });
+        append_all(&self.store, &own.map(|place| change(place, Step::Unlock)).collect::<Vec<_>>())
+    }
+
+    /// The locks of a group whose leases have not run out.
+    pub fn held(&self, group: &GroupName) -> Vec<(TopicName, QueueId, Lock)> {
+        let mut held = Vec::new();
+        for topic in self.store.topics() {
+            for queue in topic.queues() {
+                if let Some(lock) = queue.cursor(group, |cursor| cursor.lock.clone()).flatten()
+                    && self.is_live(
+                        &self.renewed.lock(),
+                        &(group.clone(), topic.name.clone(), queue.id()),
+                    )
+                {
+                    held.push((topic.name.clone(), queue.id(), lock));
+                }
+            }
+        }
+        held.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+        held
+    }
+
+    /// Forgets the renewals that no longer count.
+    pub fn sweep(&self) {
+        self.renewed.lock().retain(|_, at| at.elapsed() < self.lease);
+    }
+
+    /// The last lock given on a queue, or `None` if there is no such queue.
+    fn recorded(&self, (group, topic, queue): &Place) -> Option<Option<Lock>> {
+        Some(
+            self.store
+                .topic(topic)?
+                .queue(*queue)?
+                .cursor(group, |cursor| cursor.lock.clone())
+                .flatten(),
+        )
+    }
+
+    fn is_live(&self, renewed: &HashMap<Place, Instant>, place: &Place) -> bool {
+        renewed.get(place).unwrap_or(&self.started).elapsed() < self.lease
+    }
+}

@@ -1,0 +1,87 @@
+//! What is stored about consumer groups: settings here, and their offsets and queue locks.
+
+mod locks;
+mod offsets;
+
+use std::sync::Arc;
+
+use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
+use apogee_store::{Change, Step, Store, WriteError};
+pub use locks::Locks;
+pub use offsets::Offsets;
+
+/// RocketMQ's tools consume as these, also where groups are not created automatically.
+const BUILT_IN: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];
+/// So many changes with the longest names still fit into the smallest segment.
+const CHANGES_PER_RECORD: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GroupError {
+    #[error("group {0} does not exist on this broker; create it with mqadmin updateSubGroup")]
+    Missing(GroupName),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+pub struct Groups {
+    store: Arc<Store>,
+    auto_create: bool,
+}
+
+impl Groups {
+    pub fn new(store: Arc<Store>, auto_create: bool) -> Self {
+        Self { store, auto_create }
+    }
+
+    /// The settings of a group that a client uses, which creates it if that is allowed.
+    #[inline]
+    pub fn admit(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
+        self.store.group(name).map_or_else(|| self.create(name), Ok)
+    }
+
+    #[cold]
+    fn create(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
+        if self.auto_create || BUILT_IN.contains(&name.as_str()) {
+            let create = Change::SetGroup(name.clone(), GroupSettings::default());
+            let is_missing = || self.store.group(name).is_none();
+            self.store
+                .append(|log| log.changes(is_missing().then_some(create).into_iter().collect()))?
+                .0?;
+            tracing::info!(group = %name, "created a group");
+        }
+        self.store.group(name).ok_or_else(|| GroupError::Missing(name.clone()))
+    }
+
+    pub fn update(
+        &self,
+        name: GroupName,
+        settings: GroupSettings,
+    ) -> Result<LogOffset, WriteError> {
+        let end = self.store.change(vec![Change::SetGroup(name.clone(), settings)])?;
+        tracing::info!(group = %name, "set a group");
+        Ok(end)
+    }
+
+    pub fn delete(&self, group: GroupName, forget_progress: bool) -> Result<LogOffset, WriteError> {
+        let end = self
+            .store
+            .change(vec![Change::DeleteGroup { group: group.clone(), forget_progress }])?;
+        tracing::info!(%group, forget_progress, "deleted a group");
+        Ok(end)
+    }
+}
+
+/// A group on a queue.
+type Place = (GroupName, TopicName, QueueId);
+
+fn change((group, topic, queue): Place, step: Step) -> Change {
+    Change::Consume { group, topic, queue, step }
+}
+
+/// Appends any number of small changes, merged into few records, and returns the end of the log.
+fn append_all(store: &Store, changes: &[Change]) -> Result<LogOffset, WriteError> {
+    let mut records = changes.chunks(CHANGES_PER_RECORD);
+    let (appended, end) =
+        store.append(|log| records.try_for_each(|chunk| log.changes(chunk.to_vec())))?;
+    appended.map(|()| end)
+}

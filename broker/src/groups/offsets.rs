@@ -1,0 +1,100 @@
+//! Committed offsets. A commit is answered at once, and reaches the log with others soon after.
+
+use std::{sync::Arc, time::Duration};
+
+use apogee_common::{GroupName, QueueOffset, TopicName};
+use apogee_store::{Progress, Queue, Step, Store, WriteError};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Place, append_all, change};
+
+const GATHER: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct Offsets {
+    store: Arc<Store>,
+    /// Each with the queue that was meant, in case its topic is deleted and created again.
+    unwritten: Mutex<HashMap<Place, (Arc<Queue>, QueueOffset)>>,
+    has_unwritten: Notify,
+}
+
+fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
+    queue.cursor(group, |cursor| cursor.progress.as_ref().map(Progress::floor)).flatten()
+}
+
+impl Offsets {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, unwritten: Mutex::default(), has_unwritten: Notify::new() }
+    }
+
+    pub fn commit(
+        &self,
+        group: &GroupName,
+        topic: &TopicName,
+        queue: &Arc<Queue>,
+        offset: QueueOffset,
+    ) {
+        let mut unwritten = self.unwritten.lock();
+        let place = (group.clone(), topic.clone(), queue.id());
+        // Idle clients repeat their offsets every few seconds; that must not grow the log.
+        if stored(queue, group) == Some(offset) {
+            unwritten.remove(&place);
+        } else if unwritten.insert(place, (queue.clone(), offset)).is_none() && unwritten.len() == 1
+        {
+            self.has_unwritten.notify_one();
+        }
+    }
+
+    pub fn committed(
+        &self,
+        group: &GroupName,
+        topic: &TopicName,
+        queue: &Arc<Queue>,
+    ) -> Option<QueueOffset> {
+        let unwritten = self.unwritten.lock();
+        match unwritten.get(&(group.clone(), topic.clone(), queue.id())) {
+            Some((meant, offset)) if Arc::ptr_eq(meant, queue) => Some(*offset),
+            _ => stored(queue, group),
+        }
+    }
+
+    /// Whether a group without an offset should start at 0 whatever its own setting, as RocketMQ
+    /// has it for a queue that is whole and recent. Consumers that start with their topic rely on
+    /// it to miss nothing. May block.
+    pub fn is_young(&self, queue: &Queue) -> bool {
+        // An error must not make it false: the client would skip the whole backlog.
+        let first = self.store.entry(queue, QueueOffset(0)).ok().flatten();
+        self.store.span(queue).start.0 == 0
+            && first.is_none_or(|first| self.store.is_recent(first.log_offset))
+    }
+
+    /// Appends all commits so far. After an error they are kept for another try.
+    pub fn write(&self) -> Result<(), WriteError> {
+        let mut unwritten = self.unwritten.lock();
+        let still_meant = unwritten.iter().filter(|((_, topic, id), (meant, _))| {
+            self.store
+                .topic(topic)
+                .is_some_and(|it| it.queue(*id).is_some_and(|it| Arc::ptr_eq(it, meant)))
+        });
+        let commits =
+            still_meant.map(|(place, (_, offset))| change(place.clone(), Step::Commit(*offset)));
+        append_all(&self.store, &commits.collect::<Vec<_>>())?;
+        *unwritten = HashMap::default();
+        Ok(())
+    }
+
+    pub async fn keep_writing(self: Arc<Self>) {
+        loop {
+            self.has_unwritten.notified().await;
+            tokio::time::sleep(GATHER).await;
+            if let Err(error) = self.write() {
+                tracing::error!("committed offsets are kept in memory for now: {error}");
+                while self.write().is_err() {
+                    tokio::time::sleep(RETRY).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Storing messages. A connection's sends are checked one by one, then appended together.
+
+mod properties;
+
+use std::{net::SocketAddr, ops::Range, sync::Arc};
+
+use apogee_common::{
+    LogOffset, MessageId, QueueId, QueueOffset, Timestamp,
+    record::{Draft, batch, sys_flag},
+};
+use apogee_store::{Queue, Store, Topic, WriteError};
+use properties::Stamper;
+use smallvec::SmallVec;
+
+use crate::{
+    config::BrokerConfig,
+    topics::{TopicError, Topics, queue_within},
+    traffic::Traffic,
+};
+
+/// Each message of a batch gets a header and the batch's properties, which must not multiply a
+/// small request without bound.
+const MAX_BATCH_BYTES: usize = 16 << 20;
+const CLIENT_FLAGS: i32 = sys_flag::COMPRESSED | sys_flag::MULTI_TAGS | sys_flag::CODEC;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    #[error(transparent)]
+    Topic(#[from] TopicError),
+    #[error("{what} {len} bytes; the limit is {limit}")]
+    TooLarge { what: &'static str, len: usize, limit: usize },
+    #[error("the batch {0}")]
+    Batch(&'static str),
+    #[error("{0} messages are not supported")]
+    Unsupported(&'static str),
+}
+
+/// One message, or one batch of them, as a client sent it.
+pub struct Message<'a> {
+    pub topic: &'a str,
+    /// The topic to copy if this one does not exist, and the most queues to give the copy.
+    pub template: (&'a str, u32),
+    /// `None` leaves the choice to the broker.
+    pub queue: Option<QueueId>,
+    pub flag: i32,
+    pub sys_flag: i32,
+    pub born_at: Timestamp,
+    pub born_host: SocketAddr,
+    pub reconsume_times: i32,
+    pub properties: &'a [u8],
+    pub body: &'a [u8],
+    pub is_batch: bool,
+}
+
+/// Where a [`Message`] went.
+pub struct Receipt {
+    pub queue: QueueId,
+    /// Of the first, for a batch.
+    pub offset: QueueOffset,
+    pub ids: SmallVec<[MessageId; 1]>,
+}
+
+pub type Stored = Result<Receipt, WriteError>;
+
+/// Sends that have passed their checks. `T` is whatever the caller needs to answer one.
+pub struct Sends<'a, T> {
+    sends: Vec<(T, Arc<Queue>, Range<usize>)>,
+    /// Their properties are still in `properties`, up to the matching one of `ends`.
+    drafts: Vec<Draft<'a>>,
+    properties: Vec<u8>,
+    ends: Vec<usize>,
+    /// The topic of each run of sends, with the number of its messages.
+    topics: SmallVec<[(Arc<Topic>, usize); 1]>,
+}
+
+impl<T> Default for Sends<'_, T> {
+    fn default() -> Self {
+        let (sends, drafts, properties, ends, topics) = Default::default();
+        Self { sends, drafts, properties, ends, topics }
+    }
+}
+
+impl<T> Sends<'_, T> {
+    pub fn is_empty(&self) -> bool {
+        self.sends.is_empty()
+    }
+
+    /// Whether to store these before adding more, to keep the append lock's hold short.
+    pub fn is_full(&self) -> bool {
+        self.drafts.len() >= 256
+    }
+}
+
+pub struct Produce {
+    store: Arc<Store>,
+    topics: Arc<Topics>,
+    traffic: Arc<Traffic>,
+    stamper: Stamper,
+    max_body_len: usize,
+}
+
+impl Produce {
+    pub fn new(
+        store: Arc<Store>,
+        topics: Arc<Topics>,
+        traffic: Arc<Traffic>,
+        config: &BrokerConfig,
+    ) -> Self {
+        let stamper = Stamper::new(config.broker_cluster_name.clone());
+        Self { store, topics, traffic, stamper, max_body_len: config.max_message_size }
+    }
+
+    /// Checks a message and adds it to `sends`. After an error they are as they were.
+    #[inline]
+    pub fn add<'a, T>(
+        &self,
+        sends: &mut Sends<'a, T>,
+        tag: T,
+        message: &Message<'a>,
+    ) -> Result<(), SendError> {
+        let (first, properties_len) = (sends.drafts.len(), sends.properties.len());
+        let queue = self.draft(sends, message).and_then(|()| self.route(sends, message, first));
+        let queue = queue.inspect_err(|_| {
+            sends.drafts.truncate(first);
+            sends.ends.truncate(first);
+            sends.properties.truncate(properties_len);
+        })?;
+        sends.sends.push((tag, queue, first..sends.drafts.len()));
+        Ok(())
+    }
+
+    #[inline]
+    fn draft<'a, T>(
+        &self,
+        sends: &mut Sends<'a, T>,
+        message: &Message<'a>,
+    ) -> Result<(), SendError> {
+        if message.body.len() > self.max_body_len {
+            let (len, limit) = (message.body.len(), self.max_body_len);
+            return Err(SendError::TooLarge { what: "the body has", len, limit });
+        }
+        if message.sys_flag & sys_flag::TRANSACTION != 0 {
+            return Err(SendError::Unsupported("transactional"));
+        }
+        let mut push = |flag, body, shared, own| {
+            let start = sends.properties.len();
+            self.stamper.write(shared, own, &mut sends.properties)?;
+            sends.ends.push(sends.properties.len());
+            let draft = Draft {
+                flag,
+                sys_flag: message.sys_flag & CLIENT_FLAGS,
+                born_at: message.born_at,
+                reconsume_times: message.reconsume_times,
+                ..Draft::new(message.topic, QueueId(0), body, message.born_host)
+            };
+            sends.drafts.push(draft);
+            Ok(draft.size(message.born_host) + shared.len().max(sends.properties.len() - start))
+        };
+        if !message.is_batch {
+            return push(message.flag, message.body, &[], message.properties).map(drop);
+        }
+        let mut len = 0;
+        for item in batch::items(message.body) {
+            let item = item.map_err(|_| SendError::Batch("is malformed"))?;
+            len += push(item.flag, item.body, message.properties, item.properties)?;
+            if len > MAX_BATCH_BYTES {
+                return Err(SendError::TooLarge {
+                    what: "the batch's records pass",
+                    len,
+                    limit: MAX_BATCH_BYTES,
+                });
+            }
+        }
+        if len == 0 { Err(SendError::Batch("is empty")) } else { Ok(()) }
+    }
+
+    /// Finds the queue for the drafts from `first` on. It comes last because it may create a topic.
+    #[inline]
+    fn route<T>(
+        &self,
+        sends: &mut Sends<'_, T>,
+        message: &Message<'_>,
+        first: usize,
+    ) -> Result<Arc<Queue>, SendError> {
+        let last = match sends.topics.last() {
+            Some((topic, _)) if *topic.name == *message.topic => sends.topics.len() - 1,
+            _ => {
+                let (template, queues) = message.template;
+                sends.topics.push((self.topics.writable(message.topic, template, queues)?, 0));
+                sends.topics.len() - 1
+            }
+        };
+        let (topic, count) = &mut sends.topics[last];
+        if message.is_batch && topic.name.retry_group().is_some() {
+            return Err(SendError::Batch("is for a retry topic"));
+        }
+        let id = message
+            .queue
+            .unwrap_or_else(|| QueueId(fastrand::u32(..topic.settings.write_queues.max(1))));
+        // Read queues count too: clients go on using a route from before write queues were cut.
+        let queue = queue_within(topic, id, topic.settings.queues())?.clone();
+        sends.drafts[first..].iter_mut().for_each(|draft| draft.queue = id);
+        *count += sends.drafts.len() - first;
+        Ok(queue)
+    }
+
+    /// Appends under one lock, with one write. Returns each send's result, and the end of the log,
+    /// which must settle before a client is told that its message is stored.
+    #[inline]
+    pub fn store<T: Copy>(&self, sends: Sends<'_, T>) -> (Vec<(T, Stored)>, LogOffset) {
+        let Sends { sends, mut drafts, properties, ends, topics } = sends;
+        let mut start = 0;
+        for (draft, end) in drafts.iter_mut().zip(ends) {
+            (draft.properties, start) = (&properties[start..end], end);
+        }
+        let appended = self.store.append(|log| {
+            let append = |(tag, queue, range): &(T, Arc<Queue>, Range<usize>)| {
+                let mut receipt = Receipt {
+                    queue: queue.id(),
+                    offset: QueueOffset(u64::MAX),
+                    ids: SmallVec::new(),
+                };
+                let result = log.messages(queue, &drafts[range.clone()], |at| {
+                    receipt.offset = receipt.offset.min(at.queue_offset);
+                    receipt.ids.push(MessageId { broker: at.store_host, offset: at.log_offset });
+                });
+                (*tag, result.map(|()| receipt))
+            };
+            (sends.iter().map(append).collect::<Vec<_>>(), log.now())
+        });
+        match appended {
+            Ok(((results, now), end)) => {
+                if results.iter().any(|(_, result)| result.is_ok()) {
+                    topics
+                        .iter()
+                        .for_each(|(topic, count)| self.traffic.stored(&topic.name, *count, now));
+                }
+                (results, end)
+            }
+            Err(error) => {
+                (sends.iter().map(|send| (send.0, Err(error.clone()))).collect(), LogOffset(0))
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Turning the properties that a client sent into those that are stored.
+
+use std::{
+    io::Write,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use apogee_common::properties::{
+    self, CLUSTER, Properties, RECORD_CRC, RESERVED_PREFIX, UNIQUE_KEY, WAIT,
+};
+
+use super::SendError;
+
+/// Less than a record can hold, so that later copies of a message have room for more.
+const MAX_LEN: usize = 31 << 10;
+
+pub(super) struct Stamper {
+    cluster: String,
+    /// With `count`, the unique key of a message that came without one.
+    run: u64,
+    count: AtomicU64,
+}
+
+impl Stamper {
+    pub fn new(cluster: String) -> Self {
+        Self { cluster, run: fastrand::u64(..), count: 0.into() }
+    }
+
+    /// Appends a message's `own` properties to `out`, after those `shared` by its batch.
+    #[inline]
+    pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<(), SendError> {
+        let len = shared.len() + own.len();
+        if len > MAX_LEN {
+            return Err(SendError::TooLarge { what: "the properties have", len, limit: MAX_LEN });
+        }
+        let mut has_unique_key = false;
+        let shared = Properties(shared).filter(|(key, _)| *key != UNIQUE_KEY);
+        for (key, value) in shared.chain(Properties(own)) {
+            match key {
+                // A client that sends a received message again copies all of these.
+                CLUSTER | RECORD_CRC | WAIT | b"POP_CK" => continue,
+                _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
+                UNIQUE_KEY => has_unique_key = true,
+                // Delivering these as plain messages would break what they promise.
+                b"DELAY" if value != b"0" => return Err(SendError::Unsupported("delayed")),
+                b"TIMER_DELAY_SEC" | b"TIMER_DELAY_MS" | b"TIMER_DELIVER_MS" => {
+                    return Err(SendError::Unsupported("delayed"));
+                }
+                b"TRAN_MSG" if value.eq_ignore_ascii_case(b"true") => {
+                    return Err(SendError::Unsupported("transactional"));
+                }
+                _ => {}
+            }
+            properties::push(out, key, value);
+        }
+        if !has_unique_key {
+            let (mut key, count) = ([0; 32], self.count.fetch_add(1, Ordering::Relaxed));
+            // It fits exactly.
+            write!(&mut key[..], "{:016X}{count:016X}", self.run).ok();
+            properties::push(out, UNIQUE_KEY, &key);
+        }
+        properties::push(out, CLUSTER, self.cluster.as_bytes());
+        Ok(())
+    }
+}

@@ -1,0 +1,225 @@
+//! Reading a queue for a consumer.
+
+mod filter;
+
+use std::{ops::Range, sync::Arc};
+
+use apogee_common::{GroupName, GroupSettings, QueueId, QueueOffset};
+use apogee_store::{Entry, Queue, ReadError, Store, Topic, Wait};
+pub use filter::{Filter, FilterError};
+
+use crate::{
+    config::BrokerConfig,
+    groups::{GroupError, Groups},
+    members::{ConnectionId, Members},
+    topics::{TopicError, Topics, queue_within},
+    traffic::Traffic,
+};
+
+/// A filtered pull reads entries this many at a time, and answers after so many without a match.
+const FILTER_STEP: u64 = 512;
+const MAX_FILTERED: u64 = 16 * FILTER_STEP;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PullError {
+    #[error(transparent)]
+    Topic(#[from] TopicError),
+    #[error(transparent)]
+    Group(#[from] GroupError),
+    #[error("group {0} may not consume: its consumeEnable is false")]
+    Disabled(GroupName),
+    #[error("group {0} may not consume by broadcast: its consumeBroadcastEnable is false")]
+    NoBroadcast(GroupName),
+}
+
+/// A pull that has been allowed.
+#[derive(Clone)]
+pub struct Pull {
+    pub connection: ConnectionId,
+    pub group: GroupName,
+    pub settings: Arc<GroupSettings>,
+    pub topic: Arc<Topic>,
+    pub queue: Arc<Queue>,
+}
+
+/// What a pull asks for.
+#[derive(Clone)]
+pub struct Wanted {
+    /// `None` is before every offset.
+    pub from: Option<QueueOffset>,
+    pub max_messages: usize,
+    pub max_bytes: usize,
+    pub filter: Filter,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Found,
+    /// The pull starts at the end of the queue.
+    NothingNew,
+    /// Messages were passed over, and none was wanted.
+    NoMatch,
+    /// The pull starts outside the queue.
+    Moved,
+}
+
+pub struct Batch<'a> {
+    pub outcome: Outcome,
+    pub next: QueueOffset,
+    pub span: Range<QueueOffset>,
+    pub records: &'a [&'a [u8]],
+}
+
+pub struct Pulls {
+    store: Arc<Store>,
+    topics: Arc<Topics>,
+    groups: Arc<Groups>,
+    members: Arc<Members>,
+    traffic: Arc<Traffic>,
+    max_messages: usize,
+    max_bytes: usize,
+    skip_damaged: bool,
+}
+
+impl Pulls {
+    pub fn new(
+        store: Arc<Store>,
+        topics: Arc<Topics>,
+        groups: Arc<Groups>,
+        members: Arc<Members>,
+        traffic: Arc<Traffic>,
+        config: &BrokerConfig,
+    ) -> Self {
+        let max_messages = config.max_transfer_count_on_message_in_memory;
+        let max_bytes = config.max_transfer_bytes_on_message_in_memory;
+        let skip_damaged = config.skip_damaged_messages;
+        Self { store, topics, groups, members, traffic, max_messages, max_bytes, skip_damaged }
+    }
+
+    /// Checks that a group may read a queue. A held pull is checked again when it wakes.
+    #[inline]
+    pub fn allow(
+        &self,
+        connection: ConnectionId,
+        group: GroupName,
+        topic: &str,
+        queue: QueueId,
+    ) -> Result<Pull, PullError> {
+        let settings = self.groups.admit(&group)?;
+        if !settings.consume {
+            return Err(PullError::Disabled(group));
+        }
+        if !settings.broadcast && self.members.broadcasts(&group, connection) {
+            return Err(PullError::NoBroadcast(group));
+        }
+        let topic = self.topics.readable(topic)?;
+        let queue = queue_within(&topic, queue, topic.settings.read_queues)?.clone();
+        Ok(Pull { connection, group, settings, topic, queue })
+    }
+
+    /// Shows `answer` the next batch.
+    #[inline]
+    pub fn read<R>(
+        &self,
+        pull: &Pull,
+        wanted: &Wanted,
+        wait: Wait,
+        answer: impl FnOnce(Batch<'_>) -> R,
+    ) -> Result<R, ReadError> {
+        let span = self.store.span(&pull.queue);
+        let empty = |outcome, next| Batch { outcome, next, span: span.clone(), records: &[] };
+        let from = match wanted.from {
+            Some(from) if from == span.end => return Ok(answer(empty(Outcome::NothingNew, from))),
+            Some(from) if from > span.end => return Ok(answer(empty(Outcome::Moved, span.end))),
+            Some(from) if from >= span.start => from,
+            _ => return Ok(answer(empty(Outcome::Moved, span.start))),
+        };
+        let (entries, offsets, scanned) = self.select(pull, wanted, from..span.end, wait)?;
+        self.store.records(&entries, wait, |records, error| {
+            let next = match (error, offsets.get(records.len())) {
+                (None, _) | (_, None) => scanned,
+                (Some(ReadError::WouldBlock), _) => return Err(ReadError::WouldBlock),
+                // The next pull meets the error first.
+                (Some(_), Some(&unread)) if !records.is_empty() => unread,
+                (Some(error @ ReadError::Record(_)), Some(&unread)) => {
+                    self.report(pull, unread, error)?;
+                    unread + 1
+                }
+                (Some(error), _) => return Err(error),
+            };
+            self.traffic.delivered(
+                &pull.group,
+                &pull.topic.name,
+                pull.queue.id(),
+                records.len(),
+                next,
+            );
+            let outcome = if records.is_empty() { Outcome::NoMatch } else { Outcome::Found };
+            Ok(answer(Batch { records, ..empty(outcome, next) }))
+        })
+    }
+
+    /// The entries to deliver, their offsets, and the first offset that was not looked at.
+    #[inline]
+    fn select(
+        &self,
+        pull: &Pull,
+        wanted: &Wanted,
+        available: Range<QueueOffset>,
+        wait: Wait,
+    ) -> Result<(Vec<Entry>, Vec<QueueOffset>, QueueOffset), ReadError> {
+        let max_messages = wanted.max_messages.min(self.max_messages);
+        let max_bytes = wanted.max_bytes.min(self.max_bytes);
+        let step = if wanted.filter == Filter::All { max_messages as u64 } else { FILTER_STEP };
+        let (mut entries, mut offsets, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut at, end) = (available.start, available.end.min(available.start + MAX_FILTERED));
+        let mut candidates = Vec::new();
+        while at < end && entries.len() < max_messages {
+            let unacked = pull.queue.cursor(&pull.group, |cursor| {
+                // A client that seeks below the floor is served in full, up to and past it.
+                let progress =
+                    cursor.progress.as_ref().filter(|it| it.floor() <= available.start)?;
+                Some(progress.unacked_from(at))
+            });
+            let run = unacked.flatten().unwrap_or(at..end);
+            at = run.start.min(available.end);
+            candidates.clear();
+            self.store.entries(
+                &pull.queue,
+                at..run.end.min(end).min(at + step),
+                wait,
+                &mut candidates,
+            )?;
+            entries.reserve(candidates.len().min(max_messages));
+            offsets.reserve(candidates.len().min(max_messages));
+            for entry in &candidates {
+                // The tag of a lost message is unknown, so everyone hears of it.
+                if entry.len == 0 || wanted.filter.admits(entry.tag_hash) {
+                    bytes += entry.len as usize;
+                    if entries.len() == max_messages || bytes > max_bytes && !entries.is_empty() {
+                        return Ok((entries, offsets, at));
+                    }
+                    entries.push(*entry);
+                    offsets.push(at);
+                }
+                at = at + 1;
+            }
+            if candidates.is_empty() {
+                break;
+            }
+        }
+        Ok((entries, offsets, at))
+    }
+
+    /// Logs a damaged message, and fails unless it is to be skipped.
+    #[cold]
+    fn report(&self, pull: &Pull, offset: QueueOffset, error: ReadError) -> Result<(), ReadError> {
+        let (group, topic, queue) = (&pull.group, &pull.topic.name, pull.queue.id());
+        let effect = match self.skip_damaged {
+            true => "skipped it",
+            false => "the group waits there until it is restored or skipDamagedMessages is true",
+        };
+        tracing::error!(%group, %topic, %queue, %offset, "{error}; {effect}");
+        if self.skip_damaged { Ok(()) } else { Err(error) }
+    }
+}

@@ -1,0 +1,267 @@
+//! Which topics exist, and whether they may be read and written.
+
+mod routes;
+
+use std::sync::Arc;
+
+use apogee_common::{
+    GroupName, LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings,
+};
+use apogee_store::{Change, Queue, Store, Topic, WriteError};
+use parking_lot::RwLock;
+pub use routes::Routes;
+use tokio::sync::watch;
+
+use crate::config::BrokerConfig;
+
+/// RocketMQ keeps its own state in these, so data in them would be misread after a move back.
+const RESERVED: [&str; 4] = [
+    "SCHEDULE_TOPIC_XXXX",
+    "RMQ_SYS_TRANS_HALF_TOPIC",
+    "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+    "TRANS_CHECK_MAX_TIME_TOPIC",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum TopicError {
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error("topic {0} does not exist on this broker; create it with mqadmin updateTopic")]
+    Missing(TopicName),
+    #[error("topic {0} is reserved for the broker's own use")]
+    Reserved(TopicName),
+    #[error("topic {topic} has {queues} queues for this use, so there is no queue {queue}")]
+    NoQueue { topic: TopicName, queue: QueueId, queues: u32 },
+    #[error("the permission of topic {topic} forbids {action}")]
+    Forbidden { topic: TopicName, action: &'static str },
+    #[error("brokerPermission forbids {0}")]
+    BrokerForbids(&'static str),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+#[derive(Clone, Copy)]
+struct BrokerPermission {
+    bits: Permission,
+    write_revoked_at: Option<Timestamp>,
+}
+
+pub struct Topics {
+    store: Arc<Store>,
+    config: Arc<BrokerConfig>,
+    permission: RwLock<BrokerPermission>,
+    /// Counts the changes that routes must follow.
+    changes: watch::Sender<u64>,
+}
+
+impl Topics {
+    /// Also creates the topics that RocketMQ's tools expect: one each for the cluster and the broker.
+    pub fn open(store: Arc<Store>, config: Arc<BrokerConfig>) -> Result<Self, WriteError> {
+        // Clients may still hold routes from before the restart.
+        let write_revoked_at = (store.epochs().len() > 1).then(Timestamp::now);
+        let permission =
+            RwLock::new(BrokerPermission { bits: config.broker_permission, write_revoked_at });
+        let topics = Self { store, config, permission, changes: watch::Sender::new(0) };
+        let config = &topics.config;
+        let built_in = [
+            (&config.broker_cluster_name, 16, config.cluster_topic_enable),
+            (&config.broker_name, 1, config.broker_topic_enable),
+        ];
+        for (name, queues, enabled) in built_in {
+            // A host name with dots makes a broker name but no topic name.
+            let Ok(name) = usable(name) else { continue };
+            let permission = if enabled { Permission::ALL } else { Permission::INHERIT };
+            // Only these two have the inherit bit unasked, so a user's topic is left as it is.
+            let old = topics.store.topic(&name).map(|topic| topic.settings.clone());
+            let settings = old.clone().unwrap_or(TopicSettings::new(queues, permission));
+            if [Permission::ALL, Permission::INHERIT].contains(&settings.permission) {
+                topics.set(name, |_| Some(TopicSettings { permission, ..settings }))?;
+            }
+        }
+        Ok(topics)
+    }
+
+    #[inline]
+    pub fn get(&self, name: &str) -> Result<Arc<Topic>, TopicError> {
+        self.store
+            .topic(name)
+            .ok_or_else(|| usable(name).map_or_else(|error| error, TopicError::Missing))
+    }
+
+    /// Any queue that the topic has ever had, whatever its permission.
+    pub fn queue(&self, name: &str, id: QueueId) -> Result<(Arc<Topic>, Arc<Queue>), TopicError> {
+        let topic = self.get(name)?;
+        let queue = queue_within(&topic, id, topic.queues().len() as u32)?.clone();
+        Ok((topic, queue))
+    }
+
+    #[inline]
+    pub fn readable(&self, name: &str) -> Result<Arc<Topic>, TopicError> {
+        let topic = self.get(name)?;
+        if !self.permission().allows(Permission::READ) {
+            Err(TopicError::BrokerForbids("reading"))
+        } else if !topic.settings.permission.allows(Permission::READ) {
+            Err(TopicError::Forbidden { topic: topic.name.clone(), action: "reading" })
+        } else {
+            Ok(topic)
+        }
+    }
+
+    /// The topic to send to. A missing one is made from `template`, with at most `queues` queues.
+    #[inline]
+    pub fn writable(
+        &self,
+        name: &str,
+        template: &str,
+        queues: u32,
+    ) -> Result<Arc<Topic>, TopicError> {
+        // Operators drain a broker by removing the permission while clients hold old routes.
+        let grace = self.config.write_permission_grace.as_millis() as u64;
+        let allows = |bits: Permission, revoked_at: Option<Timestamp>| {
+            bits.allows(Permission::WRITE)
+                || revoked_at.is_some_and(|at| Timestamp::now() - at < grace)
+        };
+        let broker = *self.permission.read();
+        if !allows(broker.bits, broker.write_revoked_at) {
+            return Err(TopicError::BrokerForbids("sending"));
+        }
+        let topic = match self.store.topic(name) {
+            Some(topic) => topic,
+            None => self.create_for_send(usable(name)?, template, queues)?,
+        };
+        if allows(topic.settings.permission, topic.write_revoked_at) {
+            Ok(topic)
+        } else {
+            Err(TopicError::Forbidden { topic: topic.name.clone(), action: "sending" })
+        }
+    }
+
+    #[cold]
+    fn create_for_send(
+        &self,
+        name: TopicName,
+        template: &str,
+        queues: u32,
+    ) -> Result<Arc<Topic>, TopicError> {
+        let inherited = self.settings(template).filter(|template| {
+            self.config.auto_create_topic_enable && template.permission.allows(Permission::INHERIT)
+        });
+        let settings =
+            match (name.retry_group().and_then(|group| self.store.group(group)), inherited) {
+                (Some(group), _) => TopicSettings::new(group.retry_queues, Permission::READ_WRITE),
+                (None, Some(template)) => TopicSettings::new(
+                    queues.min(template.write_queues).max(1),
+                    template.permission.without(Permission::INHERIT),
+                ),
+                (None, None) => return Err(TopicError::Missing(name)),
+            };
+        self.set(name.clone(), |old| old.is_none().then_some(settings))?;
+        self.get(&name)
+    }
+
+    /// Tools find a group's brokers through the route of this topic.
+    pub fn ensure_retry_topic(&self, group: &GroupName, queues: u32) -> Result<(), WriteError> {
+        let name = group.retry_topic();
+        if queues > 0 && self.store.topic(&name).is_none() {
+            self.set(name, |old| {
+                old.is_none().then(|| TopicSettings::new(queues, Permission::READ_WRITE))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A topic's settings. The template exists exactly while auto-creation is on, and follows the
+    /// config until an operator updates it.
+    pub fn settings(&self, name: &str) -> Option<TopicSettings> {
+        let stored = self.store.topic(name).map(|topic| topic.settings.clone());
+        if name != TopicName::TEMPLATE {
+            return stored;
+        }
+        let default = || TopicSettings::new(self.config.default_topic_queue_nums, Permission::ALL);
+        self.config.auto_create_topic_enable.then(|| stored.unwrap_or_else(default))
+    }
+
+    pub fn all(&self) -> Vec<(TopicName, TopicSettings)> {
+        let stored =
+            self.store.topics().into_iter().filter(|topic| &*topic.name != TopicName::TEMPLATE);
+        let template = TopicName::TEMPLATE.parse().ok().zip(self.settings(TopicName::TEMPLATE));
+        stored.map(|topic| (topic.name.clone(), topic.settings.clone())).chain(template).collect()
+    }
+
+    pub fn update(&self, name: &str, settings: TopicSettings) -> Result<LogOffset, TopicError> {
+        Ok(self.set(usable(name)?, |_| Some(settings))?)
+    }
+
+    /// Appends what `decide` makes of the present settings, if that is a change.
+    fn set(
+        &self,
+        name: TopicName,
+        decide: impl FnOnce(Option<&TopicSettings>) -> Option<TopicSettings>,
+    ) -> Result<LogOffset, WriteError> {
+        let (changed, end) = self.store.append(|log| {
+            let old = self.store.topic(&name);
+            let old = old.as_ref().map(|topic| &topic.settings);
+            let new = decide(old).filter(|new| Some(new) != old);
+            new.map(|new| {
+                log.changes(vec![Change::SetTopic(name.clone(), new.clone())]).map(|()| new)
+            })
+        })?;
+        if let Some(TopicSettings { read_queues, write_queues, permission, .. }) =
+            changed.transpose()?
+        {
+            tracing::info!(topic = %name, read_queues, write_queues, %permission, "set a topic");
+            self.changed();
+        }
+        Ok(end)
+    }
+
+    /// Deleting what is not there succeeds, because tools ask every broker of a cluster.
+    pub fn delete(&self, name: &str) -> Result<LogOffset, TopicError> {
+        let name = usable(name)?;
+        let exists = self.store.topic(&name).is_some();
+        let end = self
+            .store
+            .change(exists.then(|| Change::DeleteTopic(name.clone())).into_iter().collect())?;
+        if exists {
+            tracing::info!(topic = %name, "deleted a topic");
+            self.changed();
+        }
+        Ok(end)
+    }
+
+    #[inline]
+    pub fn permission(&self) -> Permission {
+        self.permission.read().bits
+    }
+
+    pub fn set_permission(&self, bits: Permission) {
+        let mut permission = self.permission.write();
+        if permission.bits.allows(Permission::WRITE) {
+            permission.write_revoked_at = Some(Timestamp::now());
+        }
+        permission.bits = bits;
+        drop(permission);
+        tracing::info!("brokerPermission is now {bits}");
+        self.changed();
+    }
+
+    fn changed(&self) {
+        self.changes.send_modify(|count| *count += 1);
+    }
+}
+
+fn usable(name: &str) -> Result<TopicName, TopicError> {
+    let name: TopicName = name.parse()?;
+    if name.is_system() || RESERVED.contains(&name.as_str()) {
+        Err(TopicError::Reserved(name))
+    } else {
+        Ok(name)
+    }
+}
+
+/// One of the first `queues` queues of a topic.
+#[inline]
+pub fn queue_within(topic: &Topic, id: QueueId, queues: u32) -> Result<&Arc<Queue>, TopicError> {
+    let queue = topic.queue(id).filter(|_| id.0 < queues);
+    queue.ok_or_else(|| TopicError::NoQueue { topic: topic.name.clone(), queue: id, queues })
+}

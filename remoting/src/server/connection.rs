@@ -98,6 +98,7 @@ impl<S: Session> Connection<S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
         buffers::borrow_output(&mut self.replies.unsent);
         loop {
+            let was_full = self.replies.is_full();
             let step = self.take_requests(cx);
             self.collect(cx);
             let was_backed_up = self.replies.is_backed_up();
@@ -108,7 +109,7 @@ impl<S: Session> Connection<S> {
                 Step::Worked => {}
                 // Room was made, so what waited for it gets another turn.
                 Step::Blocked if wrote && was_backed_up => {}
-                Step::Blocked if wrote && self.input.has_frame()? => {}
+                Step::Blocked if was_full && !self.replies.is_full() => {}
                 Step::Blocked => break,
             }
         }

@@ -138,3 +138,21 @@ async fn an_idle_connection_is_closed_even_in_the_middle_of_a_frame() {
     stalled.send(&request(ECHO, 1, b"")[..10]).await;
     assert_eq!((silent.receive().await, stalled.receive().await), (None, None));
 }
+
+#[tokio::test]
+async fn reading_resumes_when_deferred_work_ends_without_a_reply() {
+    const HELD: usize = 64;
+    let toy = Toy::start();
+    let (mut wire, mut other) = (toy.connect().await, toy.connect().await);
+    wire.send(&frame(Head::request(WAIT, 1).one_way(), &vec![0; 1 << 20]).repeat(HELD)).await;
+    let mut pings = 0;
+    while toy.served() < HELD + pings {
+        other.ping().await;
+        pings += 1;
+    }
+    wire.send(&request(ECHO, 2, b"")).await;
+    other.ping().await;
+    assert_eq!(toy.served(), HELD + pings + 1, "a connection with this much waiting is not read");
+    toy.shared.gate.add_permits(HELD);
+    assert_eq!(wire.opaque().await, Some(2));
+}

@@ -1,0 +1,169 @@
+//! A real name server, and brokers with one queue of fixed messages.
+
+use std::{net::SocketAddr, ops::Range, sync::Arc, time::Duration};
+
+use apogee_admin::commands::Command;
+use apogee_client::{Registrar, RegistrarConfig};
+use apogee_common::{
+    LogOffset, MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicSettings,
+    record::{Draft, Placement},
+};
+use apogee_namesrv::{NameServer, NameServerConfig};
+use apogee_remoting::{
+    frame::{Frame, Frames},
+    json,
+    protocol::{MessageQueue, code, lookup::*, offsets::*, pull::*, send::*, stats::*, status},
+    server::{Listener, Refusal, Replies, Reply, Session},
+};
+use tempfile::TempDir;
+use tokio::sync::watch;
+
+/// The offsets of the topic `t`; earlier ones have expired. Message `n` was stored at `n` seconds,
+/// and has the key `k{n}` and the body `m{n}`.
+const HELD: Range<u64> = 10..100;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Cluster {
+    name_server: NameServer,
+    brokers: Vec<Registrar>,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let config = NameServerConfig {
+            bind_address: [127, 0, 0, 1].into(),
+            listen_port: 0,
+            kv_config_path: TempDir::new().expect("a folder").path().join("unused"),
+            ..NameServerConfig::default()
+        };
+        let name_server = NameServer::start(config).await.expect("a start");
+        let mut cluster = Self { name_server, brokers: Vec::new() };
+        cluster.add("sound", true).await;
+        cluster
+    }
+
+    /// A broker that is not `available` refuses everything.
+    pub async fn add(&mut self, name: &'static str, available: bool) {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into()).expect("a free port");
+        let address = listener.address();
+        tokio::spawn(listener.serve(PATIENCE, move |_| Broker { name, address, available }));
+        let config = RegistrarConfig {
+            name_servers: vec![self.name_server.address().to_string()],
+            cluster: "c".into(),
+            broker_name: name.into(),
+            broker_id: 0,
+            address: address.to_string(),
+            ha_address: String::new(),
+            period: PATIENCE,
+            limit: PATIENCE,
+        };
+        let topic = ("t".parse().expect("a name"), TopicSettings::new(1, Permission::READ_WRITE));
+        let registrar = Registrar::start(config, watch::channel(Arc::new([topic].into())).1);
+        assert!(registrar.announced(PATIENCE).await);
+        self.brokers.push(registrar);
+    }
+
+    /// What the command printed, with columns one space apart, and its error.
+    pub async fn mqadmin(&self, args: &str) -> (Vec<String>, Option<String>) {
+        let line = format!("mqadmin {args} -n {}", self.name_server.address());
+        let mut out = Vec::new();
+        let outcome = Command::from_args(line.split(' ')).expect("valid flags").run(&mut out).await;
+        let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        let lines = String::from_utf8_lossy(&out).lines().map(squeeze).collect();
+        (lines, outcome.err().map(|error| error.to_string()))
+    }
+}
+
+struct Broker {
+    name: &'static str,
+    address: SocketAddr,
+    available: bool,
+}
+
+impl Session for Broker {
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        for frame in frames {
+            if let Err(refusal) = self.answer(&frame, replies.to(frame.head())) {
+                replies.to(frame.head()).refuse(&refusal);
+            }
+        }
+    }
+}
+
+impl Broker {
+    fn answer(&self, frame: &Frame<'_>, reply: Reply<'_>) -> Result<(), Refusal> {
+        let at = |offset| Offset { offset: QueueOffset(offset) };
+        match frame.head().code {
+            _ if !self.available => return Err(Refusal::new(status::UNAVAILABLE, "disk full")),
+            code::GET_MIN_OFFSET => reply.ok(&at(HELD.start), &[]),
+            code::GET_MAX_OFFSET => reply.ok(&at(HELD.end), &[]),
+            code::SEARCH_OFFSET => {
+                let millis = frame.header::<SearchOffset>()?.millis.cast_unsigned();
+                reply.ok(&at(millis.div_ceil(1000).clamp(HELD.start, HELD.end)), &[]);
+            }
+            code::PULL => self.pull(frame.header()?, reply),
+            code::FIND_BY_KEY => {
+                let index = FoundByKey { indexed_at: Timestamp(0), indexed_offset: LogOffset(0) };
+                // As if all keys had one hash.
+                reply.ok(&index, &self.records(HELD));
+            }
+            code::SEND_SHORT => {
+                let id = MessageId { broker: self.address, offset: LogOffset(0) };
+                let (queue, offset) = (QueueId(0), QueueOffset(HELD.end));
+                reply.ok(&Sent { id, queue, offset, region: DEFAULT_REGION, trace: true }, &[]);
+            }
+            code::GET_GROUP_STATS => reply.ok(&(), &json::to_vec(&self.group_stats())),
+            code::GET_CONSUMERS => return Err(Refusal::new(status::CONSUMER_OFFLINE, "offline")),
+            code::DELETE_TOPIC => reply.ok(&(), &[]),
+            code => return Err(Refusal::unsupported(code)),
+        }
+        Ok(())
+    }
+
+    fn pull(&self, request: Pull<'_>, reply: Reply<'_>) {
+        let start = request.offset.cast_unsigned();
+        let end = HELD.end.min(start + u64::from(request.max_messages.cast_unsigned()));
+        let (code, next, body) = if start < HELD.start {
+            (status::PULL_OFFSET_MOVED, HELD.start, Vec::new())
+        } else {
+            (status::SUCCESS, end, self.records(start..end))
+        };
+        let [next_offset, min_offset, max_offset] = [next, HELD.start, HELD.end].map(QueueOffset);
+        reply.send(
+            code,
+            "",
+            &Pulled { next_offset, min_offset, max_offset, broker_id: 0 },
+            &[&body],
+        );
+    }
+
+    /// The group last committed an offset that has since expired.
+    fn group_stats(&self) -> GroupStats {
+        let topic = "t".parse().expect("a name");
+        let queue = MessageQueue { topic, broker_name: self.name.into(), queue: QueueId(0) };
+        let [max_offset, committed, pulled] = [HELD.end, 4, 6].map(QueueOffset);
+        let progress = QueueProgress { max_offset, committed, pulled, last_consumed_millis: 0 };
+        GroupStats { queues: [(queue, progress)].into(), pulls_per_second: 0.0 }
+    }
+
+    fn records(&self, offsets: Range<u64>) -> Vec<u8> {
+        let record = |n: u64| {
+            let (body, properties) =
+                (format!("m{n}"), format!("KEYS\x01k{n}\x02UNIQ_KEY\x01U{n}\x02"));
+            let draft = Draft {
+                properties: properties.as_bytes(),
+                ..Draft::new("t", QueueId(0), body.as_bytes(), self.address)
+            };
+            let placement = Placement {
+                log_offset: LogOffset(n),
+                queue_offset: QueueOffset(n),
+                stored_at: Timestamp(n * 1000),
+                store_host: self.address,
+            };
+            let mut bytes = Vec::new();
+            draft.write(&placement, &mut bytes);
+            bytes
+        };
+        offsets.flat_map(record).collect()
+    }
+}

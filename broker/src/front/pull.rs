@@ -76,9 +76,8 @@ impl Session {
         };
         Ok(Wanted {
             from: request.offset.try_into().ok().map(QueueOffset),
-            max_messages: positive(request.max_messages).ok_or_else(|| {
-                Refused::new(status::INVALID_PARAMETER, "maxMsgNums must be at least 1")
-            })?,
+            // Go's pull consumer asks for 0 by default, and RocketMQ gives it one.
+            max_messages: positive(request.max_messages).unwrap_or(1),
             max_bytes: request.max_bytes.and_then(positive).unwrap_or(usize::MAX),
             filter,
         })

@@ -129,7 +129,8 @@ pub fn broker(store: &Store, traffic: &Traffic) -> Answered {
         |key: &str, value: &dyn ToString| table.table.insert(key.into(), value.to_string());
     set("brokerActive", &true);
     set("brokerVersion", &VERSION);
-    set("brokerVersionDesc", &concat!("Apogee_", env!("CARGO_PKG_VERSION")));
+    // Scripts match on RocketMQ's part.
+    set("brokerVersionDesc", &"V5_3_3_Apogee");
     set("commitLogMinOffset", &store.log_start());
     set("commitLogMaxOffset", &positions.appended);
     set("commitLogDiskRatio", &(f64::from(usage.percent()) / 100.0));

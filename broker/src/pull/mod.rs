@@ -193,10 +193,13 @@ impl Pulls {
             entries.reserve(candidates.len().min(max_messages));
             offsets.reserve(candidates.len().min(max_messages));
             for entry in &candidates {
+                if entries.len() == max_messages {
+                    break;
+                }
                 // The tag of a lost message is unknown, so everyone hears of it.
                 if entry.len == 0 || wanted.filter.admits(entry.tag_hash) {
                     bytes += entry.len as usize;
-                    if entries.len() == max_messages || bytes > max_bytes && !entries.is_empty() {
+                    if bytes > max_bytes && !entries.is_empty() {
                         return Ok((entries, offsets, at));
                     }
                     entries.push(*entry);

@@ -22,6 +22,7 @@ use crate::{
 
 /// How often what has been silent for too long is forgotten.
 const SWEEP_PERIOD: Duration = Duration::from_secs(5);
+const STOP_POLL: Duration = Duration::from_millis(1);
 /// Clients with `vipChannelEnabled` connect this far below the port in the route.
 const VIP_DISTANCE: u16 = 2;
 
@@ -45,10 +46,8 @@ pub enum StartError {
 pub struct Broker {
     address: String,
     tasks: JoinSet<()>,
-    routes: Arc<Routes>,
-    offsets: Arc<Offsets>,
     workers: Workers,
-    store: Arc<Store>,
+    parts: Arc<Capabilities>,
 }
 
 impl Broker {
@@ -66,6 +65,12 @@ impl Broker {
         let listeners = listen(&config)?;
         let port = listeners[0].address().port();
         let host = resolve(&config.broker_ip1, port).await?;
+        if config.bind_address.is_loopback() && !host.ip().is_loopback() {
+            tracing::warn!(
+                "clients will be sent to {host}, but the broker listens on loopback only; \
+                 unless that port is forwarded, set brokerIP1 or bindAddress"
+            );
+        }
         let mut options = store_options(&config, host);
         adjust(&mut options);
         // Nothing else runs yet, so blocking costs nobody.
@@ -93,8 +98,7 @@ impl Broker {
         }));
         tasks.spawn(sweep(parts.clone()));
         parts.routes.announced(&parts.topics).await;
-        let (routes, offsets) = (parts.routes.clone(), parts.offsets.clone());
-        Ok(Self { address, tasks, routes, offsets, workers, store })
+        Ok(Self { address, tasks, workers, parts })
     }
 
     /// Where clients are told to connect, as `host:port`.
@@ -104,11 +108,15 @@ impl Broker {
 
     /// Leaves the routes, closes all connections, and puts everything on disk.
     pub async fn stop(mut self) -> Result<(), WriteError> {
-        self.routes.withdraw().await;
+        self.parts.routes.withdraw().await;
         self.tasks.shutdown().await;
-        let offsets_written = self.offsets.write();
+        // A connection on another thread finishes its turn, and may answer commits in it.
+        while Arc::strong_count(&self.parts) > 1 {
+            tokio::time::sleep(STOP_POLL).await;
+        }
+        let offsets_written = self.parts.offsets.write();
         drop(self.workers);
-        self.store.close().and(offsets_written)
+        self.parts.store.close().and(offsets_written)
     }
 }
 
@@ -119,7 +127,8 @@ fn assemble(
     ha_address: String,
 ) -> Result<Capabilities, WriteError> {
     let config = Arc::new(config);
-    let topics = Arc::new(Topics::open(store.clone(), config.clone())?);
+    let offsets = Arc::new(Offsets::new(store.clone()));
+    let topics = Arc::new(Topics::open(store.clone(), offsets.clone(), config.clone())?);
     let groups = Arc::new(Groups::new(store.clone(), config.auto_create_subscription_group));
     let members = Arc::new(Members::new(config.channel_expired_timeout));
     let traffic = Arc::new(Traffic::default());
@@ -144,12 +153,12 @@ fn assemble(
             traffic.clone(),
             &config,
         ),
-        offsets: Arc::new(Offsets::new(store.clone())),
         locks: Locks::new(store.clone(), config.queue_lock_lease),
         store: store.clone(),
         config,
         topics,
         groups,
+        offsets,
         members,
         traffic,
     })

@@ -28,12 +28,27 @@ use crate::{
 };
 
 const MAX_CLIENT_ID_LEN: usize = 1024;
+/// Clients make up some of these names, from their own id among other things.
+const MAX_PRODUCER_GROUP_LEN: usize = 1024;
+/// Each may cost two records, which are appended while other connections wait.
+const MAX_GROUPS_PER_BEAT: usize = 4096;
 
 fn check_client_id(id: &str) -> Result<(), Refused> {
     if (1..=MAX_CLIENT_ID_LEN).contains(&id.len()) {
         return Ok(());
     }
     let cause = format_args!("a client id must have 1 to {MAX_CLIENT_ID_LEN} bytes");
+    Err(Refused::new(status::INVALID_PARAMETER, cause))
+}
+
+fn check_heartbeat(beat: &Heartbeat) -> Result<(), Refused> {
+    let cause = if beat.producers.len() + beat.consumers.len() > MAX_GROUPS_PER_BEAT {
+        format!("a heartbeat may name up to {MAX_GROUPS_PER_BEAT} groups")
+    } else if beat.producers.iter().any(|it| it.group.len() > MAX_PRODUCER_GROUP_LEN) {
+        format!("a producer group's name may have up to {MAX_PRODUCER_GROUP_LEN} bytes")
+    } else {
+        return check_client_id(&beat.client_id);
+    };
     Err(Refused::new(status::INVALID_PARAMETER, cause))
 }
 
@@ -61,7 +76,7 @@ pub fn heartbeat(
     client: impl FnOnce(String) -> Client,
     beat: Heartbeat,
 ) -> Answered {
-    check_client_id(&beat.client_id)?;
+    check_heartbeat(&beat)?;
     let client = Arc::new(client(beat.client_id));
     beat.producers.into_iter().for_each(|producer| members.heard_producer(&client, producer.group));
     for consumer in beat.consumers {
@@ -72,7 +87,7 @@ pub fn heartbeat(
                 members.heard_consumer(&client, consumer);
             }
             // The client's other groups are in the same beat, so only this one's pulls fail.
-            Err(error @ (GroupError::Missing(_) | GroupError::Write(_))) => {
+            Err(error @ GroupError::Missing(_)) => {
                 tracing::warn!(client = ?client.id, "{error}");
             }
         }

@@ -56,10 +56,7 @@ codes! {
         TopicError::NoQueue { .. } => INVALID_PARAMETER,
         TopicError::Reserved(_) | TopicError::Forbidden { .. } | TopicError::BrokerForbids(_) => NO_PERMISSION,
     }
-    GroupError {
-        @via GroupError::Write;
-        GroupError::Missing(_) => NO_GROUP,
-    }
+    GroupError { GroupError::Missing(_) => NO_GROUP, }
     SendError {
         @via SendError::Topic;
         SendError::TooLarge { .. } | SendError::Batch(_) => ILLEGAL_MESSAGE,

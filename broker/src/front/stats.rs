@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use apogee_common::{QueueOffset, Timestamp};
+use apogee_common::{QueueId, QueueOffset, Timestamp, TopicName};
 use apogee_remoting::{
     frame::VERSION,
     protocol::{
@@ -40,7 +40,9 @@ pub fn topic(
     traffic: &Traffic,
     request: GetTopicStats,
 ) -> Answered {
-    let topic = topics.get(&request.topic)?;
+    let Some(topic) = store.topic(&request.topic) else {
+        return unstored_topic(config, topics, request.topic);
+    };
     let mut stats =
         TopicStats { sends_per_second: traffic.topic_rate(&topic.name), ..TopicStats::default() };
     for queue in topic.queues().iter().take(topic.settings.queues() as usize) {
@@ -51,6 +53,21 @@ pub fn topic(
         stats.queues.insert(name(config, &topic, queue), figures);
     }
     json(&stats)
+}
+
+/// The template is in the routes without being in the store, and scripts ask about every topic.
+fn unstored_topic(config: &BrokerConfig, topics: &Topics, topic: TopicName) -> Answered {
+    let queues = match topics.settings(&topic) {
+        Some(settings) => settings.queues(),
+        None => topics.get(&topic)?.settings.queues(),
+    };
+    let (min_offset, max_offset) = Default::default();
+    let empty = |id| {
+        let (topic, broker_name) = (topic.clone(), config.broker_name.clone());
+        let figures = QueueStats { min_offset, max_offset, last_stored_millis: 0 };
+        (MessageQueue { topic, broker_name, queue: QueueId(id) }, figures)
+    };
+    json(&TopicStats { queues: (0..queues).map(empty).collect(), ..TopicStats::default() })
 }
 
 pub fn group(

@@ -19,8 +19,6 @@ const CHANGES_PER_RECORD: usize = 32;
 pub enum GroupError {
     #[error("group {0} does not exist on this broker; create it with mqadmin updateSubGroup")]
     Missing(GroupName),
-    #[error(transparent)]
-    Write(#[from] WriteError),
 }
 
 pub struct Groups {
@@ -41,15 +39,18 @@ impl Groups {
 
     #[cold]
     fn create(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
-        if self.auto_create || BUILT_IN.contains(&name.as_str()) {
-            let create = Change::SetGroup(name.clone(), GroupSettings::default());
-            let is_missing = || self.store.group(name).is_none();
-            self.store
-                .append(|log| log.changes(is_missing().then_some(create).into_iter().collect()))?
-                .0?;
+        if !self.auto_create && !BUILT_IN.contains(&name.as_str()) {
+            return Err(GroupError::Missing(name.clone()));
+        }
+        let created = self.store.append(|log| {
+            let create = || vec![Change::SetGroup(name.clone(), GroupSettings::default())];
+            self.store.group(name).is_none() && log.changes(create()).is_ok()
+        });
+        if matches!(created, Ok((true, _))) {
             tracing::info!(group = %name, "created a group");
         }
-        self.store.group(name).ok_or_else(|| GroupError::Missing(name.clone()))
+        // A store that takes no writes must still be drained. The group's next use tries again.
+        Ok(self.store.group(name).unwrap_or_default())
     }
 
     pub fn update(

@@ -1,9 +1,9 @@
 //! Committed offsets. A commit is answered at once, and reaches the log with others soon after.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, QueueOffset, TopicName};
-use apogee_store::{Progress, Queue, Step, Store, WriteError};
+use apogee_store::{Progress, Queue, Step, Store, Topic, WriteError};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -68,6 +68,26 @@ impl Offsets {
         let first = self.store.entry(queue, QueueOffset(0)).ok().flatten();
         self.store.span(queue).start.0 == 0
             && first.is_none_or(|first| self.store.is_recent(first.log_offset))
+    }
+
+    /// Sees to it that the groups which consume `topic` start at the first message of each queue
+    /// that it is about to gain, whatever their own setting.
+    pub fn before_growth(&self, topic: &Topic, read_queues: u32) -> Result<(), WriteError> {
+        // The store does so for the queues that it creates, but knows only commits in the log.
+        self.write()?;
+        let consumers_of = |queue: &Arc<Queue>| {
+            let mut groups = queue.groups();
+            groups.retain(|group| stored(queue, group).is_some());
+            groups
+        };
+        let groups: BTreeSet<_> = topic.queues().iter().flat_map(consumers_of).collect();
+        let readable = topic.queues().iter().take(read_queues as usize);
+        for queue in readable.skip(topic.settings.read_queues as usize) {
+            for group in groups.iter().filter(|group| stored(queue, group).is_none()) {
+                self.commit(group, &topic.name, queue, self.store.span(queue).start);
+            }
+        }
+        self.write()
     }
 
     /// Appends all commits so far. After an error they are kept for another try.

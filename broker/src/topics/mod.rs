@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 pub use routes::Routes;
 use tokio::sync::watch;
 
-use crate::config::BrokerConfig;
+use crate::{config::BrokerConfig, groups::Offsets};
 
 /// RocketMQ keeps its own state in these, so data in them would be misread after a move back.
 const RESERVED: [&str; 4] = [
@@ -48,6 +48,7 @@ struct BrokerPermission {
 
 pub struct Topics {
     store: Arc<Store>,
+    offsets: Arc<Offsets>,
     config: Arc<BrokerConfig>,
     permission: RwLock<BrokerPermission>,
     /// Counts the changes that routes must follow.
@@ -56,12 +57,16 @@ pub struct Topics {
 
 impl Topics {
     /// Also creates the topics that RocketMQ's tools expect: one each for the cluster and the broker.
-    pub fn open(store: Arc<Store>, config: Arc<BrokerConfig>) -> Result<Self, WriteError> {
+    pub fn open(
+        store: Arc<Store>,
+        offsets: Arc<Offsets>,
+        config: Arc<BrokerConfig>,
+    ) -> Result<Self, WriteError> {
         // Clients may still hold routes from before the restart.
         let write_revoked_at = (store.epochs().len() > 1).then(Timestamp::now);
         let permission =
             RwLock::new(BrokerPermission { bits: config.broker_permission, write_revoked_at });
-        let topics = Self { store, config, permission, changes: watch::Sender::new(0) };
+        let topics = Self { store, offsets, config, permission, changes: watch::Sender::new(0) };
         let config = &topics.config;
         let built_in = [
             (&config.broker_cluster_name, 16, config.cluster_topic_enable),
@@ -69,7 +74,7 @@ impl Topics {
         ];
         for (name, queues, enabled) in built_in {
             // A host name with dots makes a broker name but no topic name.
-            let Ok(name) = usable(name) else { continue };
+            let Ok(name) = ordinary(name) else { continue };
             let permission = if enabled { Permission::ALL } else { Permission::INHERIT };
             // Only these two have the inherit bit unasked, so a user's topic is left as it is.
             let old = topics.store.topic(&name).map(|topic| topic.settings.clone());
@@ -85,7 +90,7 @@ impl Topics {
     pub fn get(&self, name: &str) -> Result<Arc<Topic>, TopicError> {
         self.store
             .topic(name)
-            .ok_or_else(|| usable(name).map_or_else(|error| error, TopicError::Missing))
+            .ok_or_else(|| ordinary(name).map_or_else(|error| error, TopicError::Missing))
     }
 
     /// Any queue that the topic has ever had, whatever its permission.
@@ -127,7 +132,7 @@ impl Topics {
         }
         let topic = match self.store.topic(name) {
             Some(topic) => topic,
-            None => self.create_for_send(usable(name)?, template, queues)?,
+            None => self.create_for_send(ordinary(name)?, template, queues)?,
         };
         if allows(topic.settings.permission, topic.write_revoked_at) {
             Ok(topic)
@@ -189,7 +194,13 @@ impl Topics {
     }
 
     pub fn update(&self, name: &str, settings: TopicSettings) -> Result<LogOffset, TopicError> {
-        Ok(self.set(usable(name)?, |_| Some(settings))?)
+        let name = usable(name)?;
+        if let Some(old) =
+            self.store.topic(&name).filter(|old| settings.queues() > old.settings.read_queues)
+        {
+            self.offsets.before_growth(&old, settings.read_queues)?;
+        }
+        Ok(self.set(name, |_| Some(settings))?)
     }
 
     /// Appends what `decide` makes of the present settings, if that is a change.
@@ -217,7 +228,7 @@ impl Topics {
 
     /// Deleting what is not there succeeds, because tools ask every broker of a cluster.
     pub fn delete(&self, name: &str) -> Result<LogOffset, TopicError> {
-        let name = usable(name)?;
+        let name = ordinary(name)?;
         let exists = self.store.topic(&name).is_some();
         let end = self
             .store
@@ -257,6 +268,13 @@ fn usable(name: &str) -> Result<TopicName, TopicError> {
     } else {
         Ok(name)
     }
+}
+
+/// Rules out the template too. Were a send to create it as it does any topic, or a tool to delete
+/// its route, no topic would be created automatically again.
+fn ordinary(name: &str) -> Result<TopicName, TopicError> {
+    let name = usable(name)?;
+    if &*name == TopicName::TEMPLATE { Err(TopicError::Reserved(name)) } else { Ok(name) }
 }
 
 /// One of the first `queues` queues of a topic.

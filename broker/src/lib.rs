@@ -24,4 +24,5 @@ mod store_options;
 mod topics;
 mod traffic;
 
+pub use apogee_store::OpenError;
 pub use broker::{Broker, StartError};

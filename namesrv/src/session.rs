@@ -95,9 +95,17 @@ impl NameSession {
         let table = Registration::decode(&broker, body)?.topics;
         broker.complete |= config.read().registrations_are_complete;
         self.has_registered = true;
+        let holder = routes.read().holder(&broker);
         if routes.write().register(&broker, table, self.connection, Instant::now())? {
             let RegisterBroker { cluster, broker_name, broker_id, address, .. } = &broker;
             tracing::info!(cluster, broker_name, broker_id, address, "a broker joined");
+            // The default name is the host's, so a second master on one machine does this.
+            if let Some(holder) = holder {
+                tracing::warn!(
+                    "{address} took the place of {holder} as {broker_name}; \
+                     if both are running, give each its own brokerName"
+                );
+            }
         }
         let ordered = kv.list(ORDERED_TOPICS).map(|table| json::to_vec(&Table { table }));
         reply.ok(&routes.read().master_of(&broker), &ordered.unwrap_or_default());

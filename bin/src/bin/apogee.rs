@@ -6,7 +6,7 @@ use std::{
 };
 
 use apogee::{Outcome, StopSignals};
-use apogee_broker::{Broker, config::BrokerConfig};
+use apogee_broker::{Broker, OpenError, StartError, config::BrokerConfig};
 use apogee_namesrv::{NameServer, NameServerConfig};
 use clap::Parser;
 
@@ -58,10 +58,21 @@ fn run(args: Args) -> Outcome {
 
 async fn serve(name_server: NameServerConfig, broker: BrokerConfig, data: &Path) -> Outcome {
     let mut stop = StopSignals::listen()?;
-    let name_server = NameServer::start(name_server).await?;
+    let name_server = NameServer::start(name_server).await.map_err(|error| match error {
+        apogee_namesrv::StartError::Listen(_) => {
+            format!("{error}; stop what uses it, or set --namesrv-port")
+        }
+        _ => error.to_string(),
+    })?;
     let address = name_server.address();
-    let broker =
-        Broker::start(BrokerConfig { namesrv_addr: vec![address.to_string()], ..broker }).await?;
+    let broker = BrokerConfig { namesrv_addr: vec![address.to_string()], ..broker };
+    let broker = Broker::start(broker).await.map_err(|error| match error {
+        StartError::Listen(_) => format!("{error}; stop what uses it, or set --broker-port"),
+        StartError::Open(OpenError::Locked(_)) => {
+            format!("another broker is using {}; stop it, or set --data", data.display())
+        }
+        _ => error.to_string(),
+    })?;
     apogee::say(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\

@@ -28,8 +28,9 @@ fn run(args: Args) -> Outcome {
     apogee::start_logging()?;
     let mut config: BrokerConfig = apogee::load_config(args.config.as_deref())?;
     let from_environment = env::var("NAMESRV_ADDR").ok().filter(|_| config.namesrv_addr.is_empty());
-    if let Some(name_servers) = args.name_servers.or(from_environment) {
-        config.set("namesrvAddr", &name_servers)?;
+    let given = args.name_servers.map(|list| ("-n", list));
+    if let Some((source, list)) = given.or(from_environment.map(|list| ("NAMESRV_ADDR", list))) {
+        config.set("namesrvAddr", &list).map_err(|error| format!("{source}: {error}"))?;
     }
     if args.print {
         return Ok(apogee::say(config.to_properties())?);

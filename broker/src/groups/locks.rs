@@ -104,3 +104,38 @@ impl Locks {
         renewed.get(place).unwrap_or(&self.started).elapsed() < self.lease
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use apogee_common::{Permission, TopicSettings};
+    use apogee_store::{Change, Options};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_runs_from_its_last_renewal_or_from_the_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::new(folder.path());
+        options.layout.segment_len = 64 << 10;
+        let store = Arc::new(Store::open(options).unwrap());
+        let (group, topic): (GroupName, TopicName) = ("g".parse().unwrap(), "t".parse().unwrap());
+        let settings = TopicSettings::new(1, Permission::READ_WRITE);
+        store.change(vec![Change::SetTopic(topic.clone(), settings)]).unwrap();
+
+        // In each run of the broker: the seconds that pass, who asks, and whether it gets the lock.
+        let runs: [&[_]; 2] = [
+            &[(0, "a", true), (50, "a", true), (59, "b", false), (1, "b", true), (59, "a", false)],
+            &[(59, "a", false), (1, "a", true), (0, "b", false)],
+        ];
+        for steps in runs {
+            let locks = Locks::new(store.clone(), Duration::from_secs(60));
+            for &(seconds, client, expected) in steps {
+                tokio::time::advance(Duration::from_secs(seconds)).await;
+                locks.sweep();
+                let queues = [(topic.clone(), QueueId(0))].into_iter();
+                let (held, _) = locks.lock(&group, client, queues).unwrap();
+                assert_eq!(held, [expected], "{client} after {seconds} s");
+            }
+        }
+    }
+}

@@ -172,6 +172,11 @@ impl Routes {
         }
     }
 
+    /// The address that now has this broker's name and id.
+    pub fn holder(&self, broker: &RegisterBroker) -> Option<String> {
+        Some(self.groups.get(&broker.broker_name)?.members.get(&broker.broker_id)?.address.clone())
+    }
+
     /// What a registering slave is told.
     pub fn master_of(&self, broker: &RegisterBroker) -> Registered {
         let group = self.groups.get(&broker.broker_name).filter(|_| broker.broker_id != MASTER_ID);

@@ -1,7 +1,6 @@
 //! Apogee's vocabulary: names, positions, settings, the record layout and config files.
 //! Nothing here opens a socket or starts a task.
 
-
 mod message_id;
 mod name;
 mod position;

@@ -1,0 +1,10 @@
+//! The programs as processes, on loopback and in temporary folders.
+
+#![allow(clippy::unwrap_used, reason = "a failed step of the fixture fails its test")]
+
+mod cluster;
+mod fixture;
+mod mqadmin;
+mod name_server;
+mod starting;
+mod stopping;

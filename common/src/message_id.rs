@@ -21,16 +21,16 @@ pub struct MessageIdError;
 impl MessageId {
     /// Appends the id in upper-case hex. Every send is answered with one, hence no `fmt`.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let mut hex = |bytes: &[u8]| {
+        fn hex<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
             let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble & 15)];
-            out.extend(bytes.iter().flat_map(|&b| [digit(b >> 4), digit(b)]));
-        };
-        match self.broker.ip() {
-            IpAddr::V4(ip) => hex(&ip.octets()),
-            IpAddr::V6(ip) => hex(&ip.octets()),
+            out.extend_from_slice(bytes.map(|b| [digit(b >> 4), digit(b)]).as_flattened());
         }
-        hex(&u32::from(self.broker.port()).to_be_bytes());
-        hex(&self.offset.0.to_be_bytes());
+        match self.broker.ip() {
+            IpAddr::V4(ip) => hex(ip.octets(), out),
+            IpAddr::V6(ip) => hex(ip.octets(), out),
+        }
+        hex(u32::from(self.broker.port()).to_be_bytes(), out);
+        hex(self.offset.0.to_be_bytes(), out);
     }
 }
 

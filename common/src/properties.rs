@@ -25,25 +25,46 @@ impl<'a> Iterator for Properties<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         while !self.0.is_empty() {
-            let end = memchr::memchr(VALUE_END, self.0).unwrap_or(self.0.len());
-            let pair = &self.0[..end];
-            self.0 = self.0.get(end + 1..).unwrap_or_default();
-            match pair.iter().position(|&b| b == KEY_END) {
-                Some(at) if at > 0 => return Some((&pair[..at], &pair[at + 1..])),
-                _ => {}
+            let rest = self.0;
+            let end = find(VALUE_END, rest);
+            let at = rest[..end].iter().position(|&b| b == KEY_END).unwrap_or(0);
+            self.0 = rest.get(end + 1..).unwrap_or_default();
+            if at > 0 {
+                return Some((&rest[..at], &rest[at + 1..end]));
             }
         }
         None
     }
 }
 
+/// The place of `byte`, or the end. Eight bytes a step: pairs are too short to repay `memchr`.
+#[inline(always)]
+fn find(byte: u8, bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, rest) = bytes.as_chunks();
+    for (n, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        let hits = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if hits != 0 {
+            return n * 8 + hits.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|&&b| b != byte).count()
+}
+
 impl<'a> Properties<'a> {
     /// The value of `key`. Of several the last counts, as it does in clients.
+    #[inline(always)]
     pub fn get(self, key: &[u8]) -> Option<&'a [u8]> {
-        self.filter(|(k, _)| *k == key).last().map(|(_, value)| value)
+        let mut found = None;
+        for (name, value) in self {
+            found = if name == key { Some(value) } else { found };
+        }
+        found
     }
 
     /// Everything that the message can be looked up by: its unique key and each of its keys.
+    #[inline]
     pub fn lookup_keys(self) -> impl Iterator<Item = &'a [u8]> {
         self.filter(|(key, _)| *key == UNIQUE_KEY || *key == KEYS)
             .flat_map(|(_, value)| value.split(|&b| b == b' '))
@@ -60,6 +81,7 @@ pub fn push(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
 }
 
 /// Java's `String.hashCode`, which clients and queue entries use to stand for a tag.
+#[inline]
 pub fn tag_hash(tag: &[u8]) -> i32 {
     let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
     if tag.is_ascii() {

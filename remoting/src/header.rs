@@ -43,6 +43,13 @@ pub trait Value<'a>: Sized {
     }
 }
 
+/// Compares keys for the macro. `==` would call `memcmp` for each of a send's one-letter keys.
+#[doc(hidden)]
+#[inline(always)]
+pub fn is(key: &[u8], known: &str) -> bool {
+    key.len() == known.len() && known.bytes().zip(key).all(|(a, &b)| a == b)
+}
+
 /// Turns the text found for `key`, if any, into a field. For the macro.
 #[doc(hidden)]
 #[inline(always)]
@@ -99,7 +106,7 @@ macro_rules! header {
             ) -> Result<Self, $crate::header::HeaderError> {
                 $(let mut $field = None;)*
                 for (_key, _text) in fields {
-                    $(if _key == $key.as_bytes() $(|| _key == $alias.as_bytes())* {
+                    $(if $crate::header::is(_key, $key) $(|| $crate::header::is(_key, $alias))* {
                         $field = Some(_text);
                         continue;
                     })*

@@ -8,7 +8,7 @@ use apogee_common::{
     record::{self, Record, RecordError},
 };
 
-use crate::{Entry, Queue, ReadError, Store, Wait};
+use crate::{Damage, Entry, Queue, ReadError, Store, Wait, log};
 
 /// A place where records can be found by their log offset, which they keep for ever.
 /// The log is one; whatever keeps records after their segment has expired is another.
@@ -109,15 +109,14 @@ impl Store {
         let mut records = Vec::with_capacity(entries.len());
         if wait == Wait::Never {
             let hot = self.log.hot();
-            let error = entries.iter().find_map(|entry| {
-                let bytes =
-                    hot.from(entry.log_offset).and_then(|rest| rest.get(..entry.len as usize));
-                let Some(bytes) = bytes else { return Some(ReadError::WouldBlock) };
-                let verified =
-                    record::verify(bytes, entry.log_offset).map(|()| records.push(bytes));
-                verified.err().map(|cause| self.log.damage(entry.log_offset, cause).into())
-            });
-            return consume(&records, error);
+            hot.slices(entries.iter().map(|entry| (entry.log_offset, entry.len)), &mut records);
+            return match self.verify(entries, &records) {
+                Err((good, damage)) => consume(&records[..good], Some(damage.into())),
+                Ok(()) => consume(
+                    &records,
+                    (records.len() < entries.len()).then_some(ReadError::WouldBlock),
+                ),
+            };
         }
         let mut bytes = Vec::with_capacity(entries.iter().map(|entry| entry.len as usize).sum());
         let error = entries
@@ -128,6 +127,22 @@ impl Store {
             rest.split_off(..entry.len as usize).filter(|record| !record.is_empty())
         }));
         consume(&records, error)
+    }
+
+    /// Checks each record while the next ones are on their way from memory. An error comes with
+    /// the number of good records before it.
+    #[inline]
+    fn verify(&self, entries: &[Entry], records: &[&[u8]]) -> Result<(), (usize, Damage)> {
+        const AHEAD: usize = 4;
+        const MAX_PREFETCH: usize = 2 << 10;
+        let prefetch = |record: &&[u8]| log::prefetch(&record[..record.len().min(MAX_PREFETCH)]);
+        records.iter().take(AHEAD).for_each(prefetch);
+        for (n, (entry, record)) in entries.iter().zip(records).enumerate() {
+            records.get(n + AHEAD).map(prefetch);
+            record::verify(record, entry.log_offset)
+                .map_err(|cause| (n, self.log.damage(entry.log_offset, cause)))?;
+        }
+        Ok(())
     }
 
     fn read(

@@ -7,6 +7,7 @@ use std::{ops::Range, sync::Arc};
 use apogee_common::{GroupName, GroupSettings, QueueId, QueueOffset};
 use apogee_store::{Entry, Queue, ReadError, Store, Topic, Wait};
 pub use filter::{Filter, FilterError};
+use smallvec::SmallVec;
 
 use crate::{
     config::BrokerConfig,
@@ -19,6 +20,8 @@ use crate::{
 /// A filtered pull reads entries this many at a time, and answers after so many without a match.
 const FILTER_STEP: u64 = 512;
 const MAX_FILTERED: u64 = 16 * FILTER_STEP;
+
+type Offsets = SmallVec<[QueueOffset; 32]>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PullError {
@@ -167,14 +170,14 @@ impl Pulls {
         wanted: &Wanted,
         available: Range<QueueOffset>,
         wait: Wait,
-    ) -> Result<(Vec<Entry>, Vec<QueueOffset>, QueueOffset), ReadError> {
+    ) -> Result<(Vec<Entry>, Offsets, QueueOffset), ReadError> {
         let max_messages = wanted.max_messages.min(self.max_messages);
         let max_bytes = wanted.max_bytes.min(self.max_bytes);
         let step = if wanted.filter == Filter::All { max_messages as u64 } else { FILTER_STEP };
-        let (mut entries, mut offsets, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut entries, mut offsets, mut bytes) = (Vec::new(), Offsets::new(), 0);
         let (mut at, end) = (available.start, available.end.min(available.start + MAX_FILTERED));
-        let mut candidates = Vec::new();
-        while at < end && entries.len() < max_messages {
+        let mut is_full = false;
+        while at < end && !is_full {
             let unacked = pull.queue.cursor(&pull.group, |cursor| {
                 // A client that seeks below the floor is served in full, up to and past it.
                 let progress =
@@ -183,33 +186,28 @@ impl Pulls {
             });
             let run = unacked.flatten().unwrap_or(at..end);
             at = run.start.min(available.end);
-            candidates.clear();
-            self.store.entries(
-                &pull.queue,
-                at..run.end.min(end).min(at + step),
-                wait,
-                &mut candidates,
-            )?;
-            entries.reserve(candidates.len().min(max_messages));
-            offsets.reserve(candidates.len().min(max_messages));
-            for entry in &candidates {
-                if entries.len() == max_messages {
-                    break;
-                }
+            let (kept, candidates) = (entries.len(), at..run.end.min(end).min(at + step));
+            self.store.entries(&pull.queue, candidates, wait, &mut entries)?;
+            is_full = entries.len() == kept;
+            for n in kept..entries.len() {
+                let entry = entries[n];
                 // The tag of a lost message is unknown, so everyone hears of it.
                 if entry.len == 0 || wanted.filter.admits(entry.tag_hash) {
                     bytes += entry.len as usize;
-                    if bytes > max_bytes && !entries.is_empty() {
-                        return Ok((entries, offsets, at));
+                    is_full = bytes > max_bytes && !offsets.is_empty();
+                    if is_full {
+                        break;
                     }
-                    entries.push(*entry);
+                    entries[offsets.len()] = entry;
                     offsets.push(at);
                 }
                 at = at + 1;
+                is_full = offsets.len() == max_messages;
+                if is_full {
+                    break;
+                }
             }
-            if candidates.is_empty() {
-                break;
-            }
+            entries.truncate(offsets.len());
         }
         Ok((entries, offsets, at))
     }

@@ -49,41 +49,57 @@ fn seal(content: &[u8]) -> [u8; SEAL_LEN] {
     let (key, value) = seal.split_at_mut(RECORD_CRC.len());
     key.copy_from_slice(RECORD_CRC);
     value[0] = KEY_END;
-    let mut rest = crc(content);
-    for digit in &mut value[1..11] {
-        *digit = b'0' + (rest % 10) as u8;
-        rest /= 10;
-    }
+    let crc = crc(content);
+    let (low, high) = (crc % 100_000_000, (crc / 100_000_000) as u8);
+    value[1..9].copy_from_slice(&eight_digits(low));
+    value[9..11].copy_from_slice(&[b'0' + high % 10, b'0' + high / 10]);
     seal
+}
+
+/// Lowest first. Every record sent or pulled needs this, so the halves of one word are split in
+/// parallel, three times, instead of dividing eight times in a row.
+#[inline]
+fn eight_digits(number: u32) -> [u8; 8] {
+    let fours = u64::from(number % 10_000) | u64::from(number / 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
+    let twos = (fours - hundreds * 100) | hundreds << 16;
+    let tens = ((twos * 103) >> 10) & 0xF_000F_000F_000F;
+    ((twos - tens * 10) | tens << 8 | u64::from_le_bytes([b'0'; 8])).to_le_bytes()
 }
 
 /// Takes fields off the front of untrusted bytes.
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
+    #[inline]
     fn bytes(&mut self, len: usize) -> Result<&'a [u8], RecordError> {
         self.0.split_off(..len).ok_or(RecordError::Layout)
     }
 
+    #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N], RecordError> {
         let (head, rest) = self.0.split_first_chunk().ok_or(RecordError::Layout)?;
         self.0 = rest;
         Ok(*head)
     }
 
+    #[inline]
     fn i32(&mut self) -> Result<i32, RecordError> {
         self.array().map(i32::from_be_bytes)
     }
 
+    #[inline]
     fn u32(&mut self) -> Result<u32, RecordError> {
         self.array().map(u32::from_be_bytes)
     }
 
+    #[inline]
     fn u64(&mut self) -> Result<u64, RecordError> {
         self.array().map(u64::from_be_bytes)
     }
 
     /// A field that follows its length of `N` bytes.
+    #[inline]
     fn sized<const N: usize>(&mut self) -> Result<&'a [u8], RecordError> {
         let len = self.array::<N>()?.iter().fold(0, |len, &b| len << 8 | usize::from(b));
         self.bytes(len)

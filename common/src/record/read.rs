@@ -39,6 +39,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The size that a record starting with these bytes claims to have.
+    #[inline]
     pub fn claimed_size(bytes: &[u8]) -> Result<usize, RecordError> {
         let mut head = Reader(bytes);
         match (head.u32()?, head.u32()?) {
@@ -94,6 +95,7 @@ impl<'a> Record<'a> {
     }
 }
 
+#[inline]
 fn host(fields: &mut Reader<'_>, ipv6: bool) -> Result<SocketAddr, RecordError> {
     let ip =
         if ipv6 { IpAddr::from(fields.array::<16>()?) } else { IpAddr::from(fields.array::<4>()?) };

@@ -57,3 +57,11 @@ fn a_cut_batch_ends_with_an_error() {
     let item = batch::Item { flag: 5, body: b"hi", properties: b"p" };
     assert_eq!(batch::items(&body).collect::<Vec<_>>(), [Ok(item), Err(RecordError::Layout)]);
 }
+
+#[test]
+fn digits_come_lowest_first() {
+    for number in (0..10_000).map(|n| n * 10_001).chain([12_345_678]) {
+        let expected: Vec<u8> = format!("{number:08}").bytes().rev().collect();
+        assert_eq!(super::eight_digits(number)[..], expected);
+    }
+}

@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures_util::StreamExt;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
@@ -28,6 +29,9 @@ use crate::{
 
 /// Idleness is sampled, so that no request pays for resetting a timer.
 const IDLE_SAMPLES: u32 = 4;
+/// The kernel would queue megabytes for a slow reader, in pages that have left the cache by the
+/// time it fills them again. This does not limit the bytes in flight.
+const MAX_KERNEL_UNSENT: u32 = 128 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Closed {
@@ -56,6 +60,7 @@ pub(super) async fn run(
     max_idle: Duration,
 ) -> Result<(), Closed> {
     stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_notsent_lowat(MAX_KERNEL_UNSENT)?;
     let mut connection = Connection {
         stream,
         session,

@@ -82,3 +82,16 @@ impl MapWriter {
         at
     }
 }
+
+/// Asks the processor to start loading `bytes`. A queue's records lie far apart, so it cannot guess.
+#[inline]
+pub(crate) fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.chunks(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: only a hint, and every x86-64 processor has SSE.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}

@@ -19,6 +19,7 @@ use std::{
 };
 
 use apogee_common::{LogOffset, record::RecordError};
+pub(crate) use map::prefetch;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub(crate) use scan::Found;
 pub(crate) use tail::Tail;
@@ -156,5 +157,21 @@ impl Hot<'_> {
         let (&base, map) =
             self.maps.range(..=offset).next_back().filter(|_| offset >= self.from)?;
         map.bytes().get((offset - base) as usize..)
+    }
+
+    /// Appends the bytes at each offset and length, up to the first that are cold.
+    #[inline]
+    pub fn slices<'a>(
+        &'a self,
+        places: impl Iterator<Item = (LogOffset, u32)>,
+        out: &mut Vec<&'a [u8]>,
+    ) {
+        let (mut start, mut window) = (LogOffset(u64::MAX), [].as_slice());
+        out.extend(places.map_while(|(offset, len)| {
+            if offset < start || offset - start + u64::from(len) > window.len() as u64 {
+                (start, window) = (offset, self.from(offset)?);
+            }
+            window.get((offset - start) as usize..)?.get(..len as usize)
+        }));
     }
 }

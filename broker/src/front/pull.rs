@@ -49,7 +49,9 @@ impl Session {
             Ok(None) | Err(ReadError::WouldBlock | ReadError::Expired) => {
                 let (parts, turns, deadline) =
                     (parts.clone(), self.blocking.clone(), Instant::now() + hold);
-                let held = Held { parts, turns, head, pull, wanted, deadline };
+                let subscribed = (!request.has(Request::HAS_SUBSCRIPTION))
+                    .then_some(request.subscription_version);
+                let held = Held { parts, turns, head, pull, wanted, subscribed, deadline };
                 replies.defer(request.expression.map_or(0, str::len), held.reply(answered.is_ok()));
             }
             Err(error) => return Err(error.into()),
@@ -109,6 +111,8 @@ struct Held {
     head: Head,
     pull: Pull,
     wanted: Wanted,
+    /// The version that the pull named, if its filter comes from heartbeats.
+    subscribed: Option<i64>,
     deadline: Instant,
 }
 
@@ -137,6 +141,13 @@ impl Held {
                     &pull.topic.name,
                     pull.queue.id(),
                 )?;
+                // The old filter would pass over messages that the group has asked for since.
+                if let Some(version) = self.subscribed {
+                    let Pull { group, connection, topic, .. } = &self.pull;
+                    let filter =
+                        self.parts.members.filter(group, *connection, &topic.name, version);
+                    self.wanted.filter = filter.unwrap_or(Filter::All);
+                }
             }
             let may_hold = waits_at.is_some() && Instant::now() < self.deadline;
             match self.attempt(may_hold).await? {

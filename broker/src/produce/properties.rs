@@ -29,11 +29,12 @@ impl Stamper {
     /// Appends a message's `own` properties to `out`, after those `shared` by its batch.
     #[inline]
     pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<(), SendError> {
-        let len = shared.len() + own.len();
-        if len > MAX_LEN {
-            return Err(SendError::TooLarge { what: "the properties have", len, limit: MAX_LEN });
+        let too_large =
+            |len| SendError::TooLarge { what: "the properties have", len, limit: MAX_LEN };
+        if shared.len() + own.len() > i16::MAX as usize {
+            return Err(too_large(shared.len() + own.len()));
         }
-        let mut has_unique_key = false;
+        let (start, mut has_unique_key) = (out.len(), false);
         let shared = Properties(shared).filter(|(key, _)| *key != UNIQUE_KEY);
         for (key, value) in shared.chain(Properties(own)) {
             match key {
@@ -52,6 +53,10 @@ impl Stamper {
                 _ => {}
             }
             properties::push(out, key, value);
+        }
+        // Only what is kept counts, so that a received message can be sent again.
+        if out.len() - start > MAX_LEN {
+            return Err(too_large(out.len() - start));
         }
         if !has_unique_key {
             let (mut key, count) = ([0; 32], self.count.fetch_add(1, Ordering::Relaxed));

@@ -110,6 +110,18 @@ fn a_long_poll_waits_on_past_messages_that_it_does_not_want() {
 }
 
 #[test]
+fn a_long_poll_follows_a_subscription_that_changes_while_it_waits() {
+    let broker = Fixture::start();
+    let mut wire = broker.connect();
+    wire.join("c", consumer(GROUP, &[(TOPIC, "a")]));
+    let request = Pull { flags: Pull::MAY_WAIT, expression: None, ..long_poll(0) };
+    let held = wire.post(code::PULL, &request, &[]);
+    wire.join("c", consumer(GROUP, &[(TOPIC, "a||b")]));
+    wire.store(&["b", "a"]);
+    assert_eq!(wire.reply(held).bodies()[0], "b");
+}
+
+#[test]
 fn a_long_poll_ends_with_its_time_or_its_topic() {
     let broker = Fixture::start();
     let mut wire = broker.connect();

@@ -12,13 +12,15 @@ pub enum OpenError {
     File(#[from] FileError),
     #[error(transparent)]
     Write(#[from] WriteError),
-    #[error("another broker is using {0}; give each its own storePathRootDir")]
+    #[error("another broker is using {0}; give each its own storePathRootDir and paths")]
     Locked(PathBuf),
     #[error(
         "{found} exists but {manifest} does not, so this is not Apogee's data (is it RocketMQ's?) \
          and was left untouched; choose an empty folder, or restore that file"
     )]
     Foreign { found: PathBuf, manifest: PathBuf },
+    #[error("cannot create a store with these settings: {0}")]
+    Layout(String),
     #[error("{path} is damaged ({cause}); restore it from a backup or a replica")]
     Manifest { path: PathBuf, cause: String },
     #[error(

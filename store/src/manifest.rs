@@ -14,6 +14,10 @@ use crate::{
 };
 
 const NAME: &str = "apogee.toml";
+pub(crate) const ASIDE: &str = "cut";
+pub(crate) const CHECKPOINT_COPY: &str = "checkpoint.copy";
+pub(crate) const FLUSH_NOTE: &str = "flushed";
+pub(crate) const RESERVE: &str = "reserve";
 const SEGMENT_LENS: std::ops::RangeInclusive<u64> = 4096..=i32::MAX as u64;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,12 +51,13 @@ impl Manifest {
         // Paths under the root are kept relative, so that the folder can be moved or copied.
         let wanted = wanted.map_paths(|path| path.strip_prefix(root).unwrap_or(path).into());
         if let Some(bytes) = disk::found(fs::read(&path).doing("read", &path))? {
-            let manifest = Self::parse(&bytes, &path)?;
+            let manifest = Self::parse(&bytes, &path, root)?;
             manifest.warn_of_differences(&wanted);
             return Ok(manifest);
         }
+        wanted.under(root).check(root).map_err(OpenError::Layout)?;
         for layout in [&wanted, &Layout::default()].map(|layout| layout.under(root)) {
-            let ours = [layout.log, layout.queues, layout.index, layout.checkpoint, layout.abort];
+            let ours = layout.all_paths(root);
             let rocketmq = ["config", "lock", "dledger_store"].map(|name| root.join(name));
             if let Some(found) = ours.into_iter().chain(rocketmq).find(|path| holds_data(path)) {
                 return Err(OpenError::Foreign { found, manifest: path });
@@ -67,7 +72,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    fn parse(bytes: &[u8], path: &Path) -> Result<Self, OpenError> {
+    fn parse(bytes: &[u8], path: &Path, root: &Path) -> Result<Self, OpenError> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
@@ -79,8 +84,8 @@ impl Manifest {
             return Err(OpenError::Format { path: path.into(), found: format });
         }
         let manifest: Self = toml::from_slice(bytes).map_err(|error| damaged(error.message()))?;
-        let usable = SEGMENT_LENS.contains(&manifest.layout.segment_len);
-        usable.then_some(manifest).ok_or_else(|| damaged("the segment size is out of range"))
+        manifest.layout.under(root).check(root).map_err(|cause| damaged(&cause))?;
+        Ok(manifest)
     }
 
     fn warn_of_differences(&self, wanted: &Layout) {
@@ -106,6 +111,40 @@ fn holds_data(path: &Path) -> bool {
 impl Layout {
     pub(crate) fn under(&self, root: &Path) -> Self {
         self.map_paths(|path| root.join(path))
+    }
+
+    /// Creates the folders, and locks those that another root could name too. Paths must be absolute.
+    pub(crate) fn claim_folders(&self, files: &Files, root: &Path) -> Result<Vec<File>, OpenError> {
+        let folders = [&*self.log, &self.queues, &self.index];
+        let parents = [self.checkpoint.parent(), self.abort.parent()].into_iter().flatten();
+        folders.into_iter().chain(parents).try_for_each(|folder| files.create_folder(folder))?;
+        let locks = folders.into_iter().filter(|&folder| folder != root).map(lock);
+        let locks = locks.collect::<Result<_, _>>()?;
+        // A killed process may have left names here that are not on the disk yet.
+        files.sync_folder(root)?;
+        Ok(locks)
+    }
+
+    /// Everything that a store keeps, apart from the manifest.
+    fn all_paths(&self, root: &Path) -> Vec<PathBuf> {
+        let chosen = [&self.log, &self.queues, &self.index, &self.checkpoint, &self.abort];
+        let fixed = [ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, RESERVE].map(|name| root.join(name));
+        chosen.into_iter().cloned().chain(fixed).collect()
+    }
+
+    /// Each part removes what it does not know from its place, so no two may share one.
+    fn check(&self, root: &Path) -> Result<(), String> {
+        if !SEGMENT_LENS.contains(&self.segment_len) {
+            let (min, max, len) = (SEGMENT_LENS.start(), SEGMENT_LENS.end(), self.segment_len);
+            return Err(format!("mappedFileSizeCommitLog is {len}, outside {min} to {max}"));
+        }
+        let mut paths = self.all_paths(root);
+        paths.push(root.join(NAME));
+        paths.sort();
+        match paths.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(format!("{} is named for two purposes", pair[0].display())),
+            None => Ok(()),
+        }
     }
 
     fn map_paths(&self, map: impl Fn(&Path) -> PathBuf) -> Self {

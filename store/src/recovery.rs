@@ -12,7 +12,7 @@ use crate::{
     disk::{self, Doing, FileError},
     flush::FlushNote,
     log::{Found, Log, Tail},
-    queue::{Arrival, Edge, QueueFiles, QueueKey},
+    queue::{Edge, QueueFiles, QueueKey},
     state::{Applier, State, UnknownRecord},
 };
 
@@ -25,6 +25,8 @@ pub(crate) struct Recovery<'a> {
     pub note: &'a FlushNote,
     /// Where cut bytes are kept.
     pub aside: &'a Path,
+    /// How far the log is known to be confirmed, apart from what the checkpoint says.
+    pub confirmed: LogOffset,
 }
 
 impl Recovery<'_> {
@@ -91,7 +93,7 @@ impl Recovery<'_> {
                 }
                 Found::Damage(at, bytes) => applier.damage(state, self.queue_files, at, bytes),
             }
-            Ok(self.spill_if_many()?)
+            Ok(self.spill_if_many(from)?)
         })
     }
 
@@ -125,12 +127,12 @@ impl Recovery<'_> {
                         state.topic(record.topic).filter(|topic| topic.id.0 <= record.log_offset);
                     let key = topic.map(|topic| QueueKey { topic: topic.id, id: record.queue });
                     if let Some((queue, _)) = key.and_then(|key| damaged.get(&key)) {
-                        applier.message(self.queue_files, queue, Arrival::of(record));
+                        applier.stored_message(self.queue_files, queue, record);
                     }
                 }
                 Found::Damage(at, _) => applier.damage(state, self.queue_files, at, &[]),
             }
-            self.spill_if_many()
+            self.spill_if_many(mark.position)
         })?;
         if reached < mark.position {
             applier.damage(state, self.queue_files, reached..mark.position, &[]);
@@ -143,9 +145,9 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    fn spill_if_many(&self) -> Result<(), FileError> {
+    fn spill_if_many(&self, checkpoint: LogOffset) -> Result<(), FileError> {
         let is_many = self.queue_files.unspilled_entries() >= SPILL_ENTRIES;
-        if is_many { self.queue_files.spill(LogOffset(u64::MAX)) } else { Ok(()) }
+        if is_many { self.queue_files.spill_all(self.confirmed.max(checkpoint)) } else { Ok(()) }
     }
 }
 
@@ -156,6 +158,7 @@ impl Store {
         let mut checkpoints = self.checkpoints.lock();
         let note = self.flush_note.lock();
         let mut writer = self.writer.lock();
+        self.marks.healthy().map_err(OpenError::from)?;
         let (mark, appended) = (checkpoints.saved.mark.clone(), self.marks.appended.get());
         if to < mark.position {
             return Err(TruncateError::BeforeCheckpoint { to, checkpoint: mark.position });
@@ -171,6 +174,7 @@ impl Store {
             queue_files: &self.queue_files,
             note: &note,
             aside: &self.aside,
+            confirmed: self.marks.confirmed.get(),
         };
         checkpoints.frozen = None;
         let recovered = self.index.restore(&mark.index, || {
@@ -184,6 +188,8 @@ impl Store {
             let cause = Arc::new(std::io::Error::other(error.to_string()));
             self.marks.fail(FileError { action: "truncate", path: self.log.path(to), cause });
         })?;
+        // Recovery stops short of `to` if it meets damage that was never flushed.
+        self.marks.each().into_iter().for_each(|position| position.rewind(writer.tail.end()));
         self.state.replace(state);
         Ok(())
     }

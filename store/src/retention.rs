@@ -33,9 +33,7 @@ impl Store {
         if checkpoints.saved.mark.log_start < start && !self.checkpoint_with(&mut checkpoints)? {
             return Ok(());
         }
-        if checkpoints.saved.copy_log_start < start {
-            checkpoints.saved.write_copy().map_err(|error| self.trouble(error))?;
-        }
+        checkpoints.saved.update_copy().map_err(|error| self.trouble(error))?;
         if self.log.segments()?.first().is_some_and(|&first| first < start) {
             self.queue_files.remove_expired(&self.state.queues())?;
             self.index.remove_expired()?;
@@ -119,6 +117,6 @@ impl Store {
 
     /// Allocates the next segment once this one is half full.
     pub(crate) fn allocate_ahead(&self) -> Result<(), FileError> {
-        self.log.allocate(self.marks.appended.get() + self.log.segment_len() / 2)
+        self.log.allocate_for(|| self.marks.appended.get() + self.log.segment_len() / 2)
     }
 }

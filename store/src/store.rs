@@ -19,7 +19,7 @@ use crate::{
     flush::FlushNote,
     index::KeyIndex,
     log::Log,
-    manifest::{self, Manifest},
+    manifest::{self, ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, Manifest, RESERVE},
     positions::Watermarks,
     queue::QueueFiles,
     recovery::Recovery,
@@ -58,8 +58,8 @@ pub struct Store {
     log_id: String,
     log_folder: PathBuf,
     abort: PathBuf,
-    /// Last, so that it is released after every file is closed.
-    _lock: File,
+    /// Last, so that they are released after every file is closed.
+    _locks: Vec<File>,
 }
 
 impl Store {
@@ -71,13 +71,8 @@ impl Store {
         let lock = manifest::lock(&root)?;
         let Manifest { log_id, layout, .. } = Manifest::open(&files, &root, &options.layout)?;
         let layout = layout.under(&root);
-        let folders = [&layout.log, &layout.queues, &layout.index].map(|folder| Some(&**folder));
-        let parents = [layout.checkpoint.parent(), layout.abort.parent()];
-        folders
-            .into_iter()
-            .chain(parents)
-            .flatten()
-            .try_for_each(|folder| files.create_folder(folder))?;
+        let mut locks = layout.claim_folders(&files, &root)?;
+        locks.push(lock);
         if layout.abort.exists() {
             tracing::warn!("the last run did not stop cleanly; recovering");
         }
@@ -87,12 +82,21 @@ impl Store {
         let queue_files = QueueFiles::new(files.clone(), layout.queues, entries_per_file);
         let index = KeyIndex::new(files.clone(), layout.index, options.keys_per_index_file);
         let space =
-            Space::new(files.clone(), root.join("reserve"), layout.segment_len.min(MAX_RESERVE));
-        let (note, aside) = (FlushNote::open(&files, &root.join("flushed"))?, root.join("cut"));
-        let mut saved = Saved::new(files.clone(), layout.checkpoint, root.join("checkpoint.copy"));
+            Space::new(files.clone(), root.join(RESERVE), layout.segment_len.min(MAX_RESERVE));
+        let (note, aside) = (FlushNote::open(&files, &root.join(FLUSH_NOTE))?, root.join(ASIDE));
+        let mut saved = Saved::new(files.clone(), layout.checkpoint, root.join(CHECKPOINT_COPY));
 
-        let recovery =
-            Recovery { log: &log, queue_files: &queue_files, note: &note, aside: &aside };
+        let confirmed = match options.confirmation {
+            Confirmation::OnAppend => LogOffset(u64::MAX),
+            Confirmation::External => LogOffset(0),
+        };
+        let recovery = Recovery {
+            log: &log,
+            queue_files: &queue_files,
+            note: &note,
+            aside: &aside,
+            confirmed,
+        };
         let (state, writer) = match recovery.run(&mut saved) {
             Err(OpenError::File(error)) if error.is_no_space() => {
                 space.exhausted(&error);
@@ -102,6 +106,11 @@ impl Store {
         };
         index.restore(&saved.mark.index, || ())?;
         files.open_or_create(&layout.abort)?;
+        // Expiry tries again, so a full disk need not stop the start.
+        match saved.update_copy() {
+            Err(error) if error.is_no_space() => space.exhausted(&error),
+            other => other?,
+        }
 
         let checkpoint = saved.mark.position;
         let store = Self {
@@ -127,7 +136,7 @@ impl Store {
             log_id,
             log_folder: layout.log,
             abort: layout.abort,
-            _lock: lock,
+            _locks: locks,
         };
         store.resume(checkpoint);
         match store.check_space() {

@@ -29,7 +29,14 @@ pub(crate) struct Mark {
 pub(crate) struct Checkpoints {
     pub saved: Saved,
     /// Taken from memory, and waiting for its position to be confirmed or for a retry.
-    pub frozen: Option<(Mark, Changed)>,
+    pub frozen: Option<Frozen>,
+}
+
+pub(crate) struct Frozen {
+    mark: Mark,
+    changed: Changed,
+    /// Whether `changed` holds every row, to replace a damaged table.
+    is_whole: bool,
 }
 
 impl Store {
@@ -43,29 +50,34 @@ impl Store {
         checkpoints: &mut Checkpoints,
     ) -> Result<bool, WriteError> {
         let mut step = || {
+            checkpoints.frozen.take_if(|frozen| checkpoints.saved.is_damaged() && !frozen.is_whole);
             if !self.write_frozen(checkpoints)? {
                 return Ok(false);
             }
-            checkpoints.frozen = self.freeze(&checkpoints.saved.mark)?;
+            checkpoints.frozen = self.freeze(&checkpoints.saved)?;
             self.write_frozen(checkpoints)
         };
         self.marks.healthy().and_then(|()| step())
     }
 
-    fn freeze(&self, last: &Mark) -> Result<Option<(Mark, Changed)>, WriteError> {
+    fn freeze(&self, saved: &Saved) -> Result<Option<Frozen>, WriteError> {
         // First, so that the index cannot be past the position that we are about to fix.
         let index = self.index.mark().map_err(|error| self.trouble(error))?;
         let mut writer = self.writer.lock();
         self.marks.healthy()?;
         let (position, log_start) = (self.marks.appended.get(), self.log.start());
         let mark = Mark { position, log_start, clock: writer.applier.clock, index };
-        let is_new = mark != *last || !writer.applier.is_clean();
-        Ok(is_new.then(|| (mark, writer.applier.freeze(&self.state))))
+        let is_whole = saved.is_damaged();
+        if is_whole {
+            writer.applier.touch_all(&self.state);
+        }
+        let is_new = is_whole || mark != saved.mark || !writer.applier.is_clean();
+        Ok(is_new.then(|| Frozen { mark, changed: writer.applier.freeze(&self.state), is_whole }))
     }
 
     /// A checkpoint promises that all before its position is on disk, so it is written last.
     fn write_frozen(&self, checkpoints: &mut Checkpoints) -> Result<bool, WriteError> {
-        let Some((mark, changed)) = &checkpoints.frozen else { return Ok(true) };
+        let Some(Frozen { mark, changed, is_whole }) = &checkpoints.frozen else { return Ok(true) };
         if self.marks.confirmed.get() < mark.position {
             return Ok(false);
         }
@@ -74,7 +86,10 @@ impl Store {
             self.queue_files.spill(self.marks.confirmed.get())?;
             self.queue_files.sync()?;
             self.index.sync()?;
-            checkpoints.saved.write(changed, mark)?;
+            match is_whole {
+                true => checkpoints.saved.rewrite(changed, mark)?,
+                false => checkpoints.saved.write(changed, mark)?,
+            }
             let deleted = deleted_topics(changed);
             if !deleted.is_empty() {
                 self.queue_files.remove_topics(|topic| !deleted.contains(&topic))?;

@@ -28,7 +28,7 @@ pub(crate) struct Saved {
     /// Where the table stands.
     pub mark: Mark,
     /// Where the log starts according to the copy. No segment from there on may be removed.
-    pub copy_log_start: LogOffset,
+    copy_log_start: LogOffset,
 }
 
 impl Saved {
@@ -37,9 +37,10 @@ impl Saved {
         Self { files, table, copy, mark: Mark::default(), copy_log_start: LogOffset(0) }
     }
 
-    /// Reads the newest intact checkpoint, and mends the other copy from it. With neither, the
+    /// Reads the newest intact checkpoint, and mends the table from it. With neither, the
     /// state is empty at offset 0, which is right only if `log_is_whole`.
     pub fn load(&mut self, log_is_whole: bool) -> Result<Vec<Row>, OpenError> {
+        self.table.close();
         let is_new = !self.table.path.exists() && log_is_whole;
         let table =
             intact(self.read_table().and_then(|pairs| decode(pairs, &self.table.path)), is_new)?;
@@ -54,8 +55,7 @@ impl Saved {
                 let (primary, copy) = (self.table.path.clone(), self.copy.clone());
                 return Err(OpenError::NoCheckpoint { primary, copy });
             }
-            self.table.clear()?;
-            self.write(&Changed::new(), &Mark::default())?;
+            self.rewrite(&Changed::new(), &Mark::default())?;
             return Ok(Vec::new());
         };
         if from_copy {
@@ -82,8 +82,22 @@ impl Saved {
         Ok(())
     }
 
-    /// Brings the copy up to the table.
-    pub fn write_copy(&mut self) -> Result<(), FileError> {
+    /// Whether the table was found damaged while in use. Only [`rewrite`](Self::rewrite) mends it.
+    pub fn is_damaged(&self) -> bool {
+        self.table.is_damaged()
+    }
+
+    /// Replaces the table with `rows`, which must be all of them.
+    pub fn rewrite(&mut self, rows: &Changed, mark: &Mark) -> Result<(), FileError> {
+        self.table.clear()?;
+        self.write(rows, mark)
+    }
+
+    /// Brings the copy up to the table, unless it needs no more of the log than the table does.
+    pub fn update_copy(&mut self) -> Result<(), FileError> {
+        if self.copy_log_start >= self.mark.log_start {
+            return Ok(());
+        }
         let pairs = self.read_table()?;
         let mut bytes = postcard::to_stdvec(&pairs).map_err(invalid).doing("encode", &self.copy)?;
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());

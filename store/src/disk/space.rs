@@ -53,7 +53,7 @@ impl Space {
 
     /// Puts the reserve in place, and returns false if it would take most of what is left.
     pub fn hold_reserve(&self) -> Result<bool, FileError> {
-        if self.reserve.exists() {
+        if self.reserve.metadata().is_ok_and(|file| file.len() == self.reserve_len) {
             return Ok(true);
         }
         let folder = self.reserve.parent().unwrap_or(&self.reserve);

@@ -8,7 +8,7 @@ use std::{mem, ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use apogee_common::{LogOffset, Timestamp, record::Record};
 use parking_lot::Mutex;
-use part::{Entry, Link, NO_LINK, Part, second};
+use part::{Entry, Link, NO_LINK, Part, encode_head, second};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -54,7 +54,7 @@ fn hash(topic: &str, key: &[u8]) -> u32 {
 
 impl KeyIndex {
     pub fn new(files: Files, folder: PathBuf, keys_per_file: u32) -> Self {
-        Self { files, folder, keys_per_file, builder: Mutex::default() }
+        Self { files, folder, keys_per_file: keys_per_file.max(1), builder: Mutex::default() }
     }
 
     fn path(&self, part: &Part) -> PathBuf {
@@ -81,7 +81,9 @@ impl KeyIndex {
                     "{} is missing or damaged; rebuilding it",
                     self.path(part).display()
                 );
-                builder.mark = IndexMark { indexed: part.first, parts: mark.parts[..n].to_vec() };
+                // Records before the first file may have been damaged then, and restored since.
+                let indexed = if n == 0 { LogOffset(0) } else { part.first };
+                builder.mark = IndexMark { indexed, parts: mark.parts[..n].to_vec() };
                 break;
             }
         }
@@ -164,7 +166,7 @@ impl KeyIndex {
         };
         file.write_at(&builder.unwritten, part.entries_len() - builder.unwritten.len() as u64)?;
         if part.entries >= self.keys_per_file {
-            let heads: Vec<_> = builder.heads.iter().map(|link| link.to_be_bytes()).collect();
+            let heads: Vec<_> = builder.heads.iter().copied().map(encode_head).collect();
             file.write_at(heads.as_flattened(), part.entries_len())?;
             (part.sealed, builder.heads, builder.file) = (true, Vec::new(), None);
         }
@@ -214,7 +216,11 @@ impl KeyIndex {
             part.first_second <= *seconds.end() && part.last_second >= *seconds.start()
         };
         for part in parts.iter().rev().filter(in_time) {
-            let file = self.files.open(&self.path(part))?;
+            let Some(file) = disk::found(self.files.open(&self.path(part)))? else {
+                let has_expired =
+                    !self.builder.lock().mark.parts.iter().any(|it| it.first == part.first);
+                return if has_expired { Ok(()) } else { Err(ReadError::Derived(self.path(part))) };
+            };
             let head = match open_head {
                 Some(head) if !part.sealed => head,
                 _ => part.head(&file, part.slot(hash))?,

@@ -5,13 +5,16 @@ use std::ops::RangeInclusive;
 
 use apogee_common::{LogOffset, Timestamp};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{ReadError, disk::DiskFile};
 
 /// The number of an entry, from 1. Zero is never valid, so zeroed bytes are seen to be damage.
 pub(super) type Link = u32;
 pub(super) const NO_LINK: Link = u32::MAX;
-const ENTRY_LEN: usize = 20;
+const CONTENT_LEN: usize = 20;
+const ENTRY_LEN: usize = CONTENT_LEN + 4;
+const HEAD_LEN: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Part {
@@ -37,6 +40,16 @@ pub(super) fn second(time: Timestamp) -> u32 {
     (time.0 / 1000).try_into().unwrap_or(u32::MAX)
 }
 
+/// The head of a slot as a sealed file holds it: the link, then its complement as a check.
+pub(super) fn encode_head(link: Link) -> [u8; HEAD_LEN] {
+    (u64::from(link) << 32 | u64::from(!link)).to_be_bytes()
+}
+
+#[inline]
+fn check(content: &[u8]) -> [u8; 4] {
+    (xxh3_64(content) as u32).to_be_bytes()
+}
+
 impl Entry {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -47,13 +60,16 @@ impl Entry {
             (self.offset.0 >> 32) as u32,
             self.offset.0 as u32,
         ];
-        out.extend_from_slice(words.map(u32::to_be_bytes).as_flattened());
+        let content = words.map(u32::to_be_bytes);
+        out.extend_from_slice(content.as_flattened());
+        out.extend_from_slice(&check(content.as_flattened()));
     }
 
-    fn read(bytes: &[u8; ENTRY_LEN]) -> Self {
+    fn read(bytes: &[u8; ENTRY_LEN]) -> Option<Self> {
         let word = |n: usize| u32::from_be_bytes(bytes.as_chunks().0[n]);
         let offset = LogOffset(u64::from(word(3)) << 32 | u64::from(word(4)));
-        Self { hash: word(0), previous: word(1), second: word(2), offset }
+        let entry = Self { hash: word(0), previous: word(1), second: word(2), offset };
+        (bytes[CONTENT_LEN..] == check(&bytes[..CONTENT_LEN])).then_some(entry)
     }
 }
 
@@ -69,20 +85,22 @@ impl Part {
 
     /// The head of a slot in a sealed file.
     pub fn head(&self, file: &DiskFile, slot: usize) -> Result<Link, ReadError> {
-        let mut link = [0; 4];
-        file.read_at(&mut link, self.entries_len() + slot as u64 * 4)?;
-        let link = u32::from_be_bytes(link);
-        let valid = link == NO_LINK || (1..=self.entries).contains(&link);
+        let mut head = [0; HEAD_LEN];
+        file.read_at(&mut head, self.entries_len() + (slot * HEAD_LEN) as u64)?;
+        let link = (u64::from_be_bytes(head) >> 32) as Link;
+        let valid =
+            head == encode_head(link) && (link == NO_LINK || (1..=self.entries).contains(&link));
         valid.then_some(link).ok_or_else(|| ReadError::Derived(file.path.clone()))
     }
 
     fn entry(&self, file: &DiskFile, link: Link) -> Result<Entry, ReadError> {
         let mut bytes = [0; ENTRY_LEN];
         file.read_at(&mut bytes, u64::from(link - 1) * ENTRY_LEN as u64)?;
-        let entry = Entry::read(&bytes);
-        let linked = entry.previous == NO_LINK || (1..link).contains(&entry.previous);
-        let valid = linked && (self.first..=self.last).contains(&entry.offset);
-        valid.then_some(entry).ok_or_else(|| ReadError::Derived(file.path.clone()))
+        let fits = |entry: &Entry| {
+            let linked = entry.previous == NO_LINK || (1..link).contains(&entry.previous);
+            linked && (self.first..=self.last).contains(&entry.offset)
+        };
+        Entry::read(&bytes).filter(fits).ok_or_else(|| ReadError::Derived(file.path.clone()))
     }
 
     /// Checks both ends of a sealed file.
@@ -99,7 +117,10 @@ impl Part {
             let mut batch = vec![[0; ENTRY_LEN]; BATCH.min(self.entries - done) as usize];
             file.read_at(batch.as_flattened_mut(), u64::from(done) * ENTRY_LEN as u64)?;
             for (entry, link) in batch.iter().map(Entry::read).zip(done + 1..) {
-                if std::mem::replace(&mut heads[self.slot(entry.hash)], link) != entry.previous {
+                let follows = |entry: Entry| {
+                    std::mem::replace(&mut heads[self.slot(entry.hash)], link) == entry.previous
+                };
+                if !entry.is_some_and(follows) {
                     return Err(ReadError::Derived(file.path.clone()));
                 }
             }

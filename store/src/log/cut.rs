@@ -1,6 +1,10 @@
 //! Cutting the log, after a crash or when a replica has diverged.
 
-use std::{ops::Range, path::Path, sync::atomic::Ordering};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+};
 
 use apogee_common::{LogOffset, Timestamp};
 use rustix::{fs::SeekFrom, io::Errno};
@@ -29,7 +33,7 @@ impl Log {
             let used = at - base..used_end(&segment, at - base)?;
             if !used.is_empty() {
                 self.files.create_folder(aside)?;
-                let path = aside.join(format!("{:020}-{}", base + used.start, Timestamp::now()));
+                let path = unused_name(aside, base + used.start);
                 self.files.replace(&path, |copy| copy_out(&segment, used.clone(), copy))?;
                 let bytes = used.end - used.start;
                 tracing::warn!(offset = %at, bytes, saved = %path.display(), "cut the end of the log");
@@ -37,14 +41,27 @@ impl Log {
             if base > at {
                 disk::remove_file(&segment.path)?;
                 self.files.sync_parent(&segment.path)?;
-            } else if !used.is_empty() {
+            } else {
                 chunks(used).try_for_each(|(at, zeros)| segment.write_at(&zeros, at))?;
                 segment.sync()?;
             }
         }
+        // Like the sync above, also when nothing was cut: a killed process may have left that undone.
+        self.files.sync_folder(&self.folder)?;
         self.open.clear();
         *newest = None;
         Ok(())
+    }
+}
+
+fn unused_name(aside: &Path, offset: LogOffset) -> PathBuf {
+    let mut time = Timestamp::now();
+    loop {
+        let path = aside.join(format!("{offset:020}-{time}"));
+        if !path.exists() {
+            return path;
+        }
+        time = time + 1;
     }
 }
 

@@ -89,9 +89,10 @@ impl Log {
         disk::numbered(&self.folder, self.base(offset).0)
     }
 
-    /// The first offsets of the segments on disk.
+    /// The first offsets of the segments on disk. A name that no segment could have is not ours.
     pub fn segments(&self) -> Result<Vec<LogOffset>, FileError> {
-        Ok(disk::numbers_in(&self.folder)?.into_iter().map(LogOffset).collect())
+        let offsets = disk::numbers_in(&self.folder)?.into_iter().map(LogOffset);
+        Ok(offsets.filter(|&offset| offset == self.base(offset)).collect())
     }
 
     fn file(&self, offset: LogOffset) -> Result<Arc<DiskFile>, FileError> {
@@ -104,7 +105,13 @@ impl Log {
 
     /// Makes sure that the segment for `offset` exists.
     pub fn allocate(&self, offset: LogOffset) -> Result<(), FileError> {
+        self.allocate_for(|| offset)
+    }
+
+    /// Asks for the offset only once no cut can run, since one from before a cut would leave a gap.
+    pub fn allocate_for(&self, offset: impl FnOnce() -> LogOffset) -> Result<(), FileError> {
         let mut newest = self.newest.lock();
+        let offset = offset();
         if *newest < Some(self.base(offset)) {
             if !self.path(offset).exists() {
                 self.files.allocate(&self.path(offset), self.segment_len)?;

@@ -62,7 +62,8 @@ impl Log {
                 Stop::Short(needed) => wanted = wanted.max(needed),
                 Stop::Filler => at = self.base(at) + self.segment_len,
                 Stop::Invalid(cause) => {
-                    let Some(next) = self.next_record(at + 1..durable)? else { break };
+                    // A record that starts at `durable` follows the damage without a gap.
+                    let Some(next) = self.next_record(at + 1..durable + 1)? else { break };
                     tracing::error!("{}; the next record is at {next}", self.damage(at, cause));
                     self.read_chunk(at, MAX_RECORD_LEN.min((next - at) as usize), &mut buffer)?;
                     visit(Found::Damage(at..next, &buffer))?;

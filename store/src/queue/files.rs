@@ -134,6 +134,11 @@ impl QueueFiles {
         }
     }
 
+    /// Takes note of entries that were taken back before they reached the files.
+    pub fn dropped(&self, entries: usize) {
+        self.unspilled_entries.fetch_sub(entries, Ordering::Relaxed);
+    }
+
     #[inline]
     pub fn unspilled_entries(&self) -> usize {
         self.unspilled_entries.load(Ordering::Relaxed)
@@ -156,6 +161,12 @@ impl QueueFiles {
         });
         self.unspilled.lock().append(&mut queues);
         result
+    }
+
+    /// Moves all entries to the files, for recovery, which cannot wait for more to be `confirmed`.
+    pub fn spill_all(&self, confirmed: LogOffset) -> Result<(), FileError> {
+        self.unspilled.lock().iter().for_each(|queue| queue.hide_unconfirmed(confirmed));
+        self.spill(LogOffset(u64::MAX))
     }
 
     fn write(

@@ -42,6 +42,9 @@ struct Tail {
     end: Edge,
     /// The newest entries, which the files may lack.
     recent: VecDeque<Entry>,
+    /// Runs of entries that recovery had to move to the files before they were confirmed: where
+    /// each starts, and the end of its last record.
+    early: VecDeque<(QueueOffset, LogOffset)>,
     /// Whether anyone waits on `grown`.
     watched: bool,
     /// Whether the next checkpoint knows that it must look at this queue.
@@ -141,8 +144,38 @@ impl Queue {
 
     #[inline]
     pub(crate) fn visible(&self, confirmed: LogOffset) -> Range<QueueOffset> {
-        let tail = self.tail.lock();
+        let mut tail = self.tail.lock();
+        while let Some(&(first, end)) = tail.early.front() {
+            if end > confirmed {
+                return tail.start.offset..first;
+            }
+            tail.early.pop_front();
+        }
         tail.start.offset..tail.recent_from() + tail.confirmed_len(confirmed) as u64
+    }
+
+    /// Keeps the entries in memory that are past `confirmed` hidden once they are in the files.
+    fn hide_unconfirmed(&self, confirmed: LogOffset) {
+        let mut tail = self.tail.lock();
+        let first = tail.recent_from() + tail.confirmed_len(confirmed) as u64;
+        let end = tail.recent.back().map(Entry::log_end).filter(|&end| end > confirmed);
+        tail.early.extend(end.map(|end| (first, end)));
+    }
+
+    /// Takes back the messages from `offset` on, if there are any, and returns how many of them
+    /// were in memory.
+    pub(crate) fn rewind(&self, offset: QueueOffset) -> Option<usize> {
+        let mut tail = self.tail.lock();
+        if offset >= tail.end.offset {
+            return None;
+        }
+        let kept = (offset - tail.recent_from()) as usize;
+        let dropped = tail.recent.drain(kept..).count();
+        tail.end.offset = offset;
+        if offset <= tail.start.offset {
+            tail.start = tail.end;
+        }
+        Some(dropped)
     }
 
     /// Adds a message. Offsets that it passes over belonged to records lost at `damage`.
@@ -151,11 +184,6 @@ impl Queue {
         let Arrival { offset, log_offset, len, tag_hash, stored_at } = message;
         let mut tail = self.tail.lock();
         let (before, bytes_before) = (tail.recent.len(), tail.end.bytes_before);
-        if offset + 1 == tail.end.offset && tail.recent.pop_back_if(|last| last.len == 0).is_some()
-        {
-            // A damaged record only seemed to belong here.
-            tail.end.offset = offset;
-        }
         if offset >= tail.end.offset {
             let entry = Entry { log_offset, len, tag_hash, stored_at, bytes_before };
             for _ in tail.end.offset.0..offset.0 {
@@ -212,8 +240,12 @@ impl Queue {
             let grown = pin!(self.grown.notified());
             {
                 let mut tail = self.tail.lock();
-                if tail.retired || offset < tail.recent_from() {
+                if tail.retired {
                     return LogOffset(0);
+                }
+                if offset < tail.recent_from() {
+                    let run = tail.early.iter().rfind(|&&(first, _)| first <= offset);
+                    return run.map_or(LogOffset(0), |&(_, end)| end);
                 }
                 if let Some(entry) = tail.recent.get((offset - tail.recent_from()) as usize) {
                     return entry.log_end();

@@ -66,8 +66,32 @@ impl Applier {
         }
         let known = state.topic(record.topic).filter(|topic| topic.queue(record.queue).is_some());
         let topic = known.or_else(|| self.revive(state, record)).ok_or(UnknownRecord)?;
-        self.message(files, topic.queue(record.queue).ok_or(UnknownRecord)?, Arrival::of(record));
+        let (queue, offset) =
+            (topic.queue(record.queue).ok_or(UnknownRecord)?, record.queue_offset);
+        if self.stored_message(files, queue, record) {
+            for group in queue.groups() {
+                self.update(queue, group, |cursor| {
+                    let passed = cursor.progress.as_mut().filter(|it| it.floor() > offset);
+                    passed.into_iter().for_each(|progress| progress.commit(offset));
+                });
+            }
+        }
         Ok(())
+    }
+
+    /// Adds a message that was read from the log, and returns whether its offset was taken.
+    ///
+    /// Only damage causes that: a record that seemed to belong to this queue, or the loss of the
+    /// one that deleted an earlier topic of this name. Either way the intact record is right.
+    pub fn stored_message(
+        &mut self,
+        files: &QueueFiles,
+        queue: &Arc<Queue>,
+        record: &Record<'_>,
+    ) -> bool {
+        let rewound = queue.rewind(record.queue_offset).map(|dropped| files.dropped(dropped));
+        self.message(files, queue, Arrival::of(record));
+        rewound.is_some()
     }
 
     /// Makes a home for a message whose topic was created by a record that is now damaged.

@@ -38,6 +38,19 @@ pub(crate) enum Row {
 pub(crate) type Changed = Vec<(Key, Option<Row>)>;
 
 impl Applier {
+    /// Has the next checkpoint write every row.
+    pub fn touch_all(&mut self, state: &State) {
+        let dirty = &mut self.dirty;
+        dirty.extend(state.epochs.read().iter().map(|epoch| (Key::Epoch(epoch.number), None)));
+        dirty.extend(state.groups.read().keys().map(|name| (Key::Group(name.clone()), None)));
+        dirty.extend(state.topics.read().keys().map(|name| (Key::Topic(name.clone()), None)));
+        for queue in state.queues() {
+            let cursors = queue.groups().into_iter().map(|group| Key::Cursor(queue.key, group));
+            let keys = cursors.chain([Key::Queue(queue.key)]);
+            dirty.extend(keys.map(|key| (key, Some(queue.clone()))));
+        }
+    }
+
     /// Takes the layer of changes as it is now.
     pub fn freeze(&mut self, state: &State) -> Changed {
         let row = |key: &Key, queue: Option<Arc<Queue>>| match key {

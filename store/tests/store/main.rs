@@ -1,0 +1,17 @@
+//! The store, through its public interface. `rig` holds the tools; every other module is a subject.
+#![allow(clippy::unwrap_used)]
+
+mod damaged_files;
+mod damaged_records;
+mod disk_faults;
+mod format;
+mod lookups;
+mod manifest;
+mod messages;
+mod positions;
+mod power_loss;
+mod retention;
+mod rig;
+mod state;
+mod truncation;
+mod workers;

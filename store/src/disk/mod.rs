@@ -7,7 +7,7 @@ use std::{
     fmt::Debug,
     fs::{self, File},
     io::{self, IoSliceMut},
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -22,7 +22,7 @@ pub trait Disk: Debug + Send + Sync {
         file.write_all_at(bytes, offset)
     }
 
-    /// Gives a new file its blocks, so that writing it later cannot run out of space.
+    /// Gives a file its blocks, so that writing it later cannot run out of space.
     fn allocate(&self, file: &File, len: u64) -> io::Result<()> {
         Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, len)?)
     }
@@ -127,6 +127,16 @@ impl DiskFile {
 
     pub fn set_len(&self, len: u64) -> Result<(), FileError> {
         self.file.set_len(len).doing("resize", &self.path)
+    }
+
+    /// Gives blocks to a file that was copied or extended without them. Writing a hole through a
+    /// map would end in SIGBUS on a full disk.
+    pub fn fill_holes(&self) -> Result<(), FileError> {
+        let file = self.file.metadata().doing("inspect", &self.path)?;
+        if file.blocks() * 512 >= file.len() {
+            return Ok(());
+        }
+        self.disk.allocate(&self.file, file.len()).doing("allocate", &self.path)
     }
 
     pub fn read_at(&self, into: &mut [u8], offset: u64) -> Result<(), FileError> {

@@ -103,7 +103,7 @@ impl Log {
         Damage { segment: self.path(offset), offset, cause }
     }
 
-    /// Makes sure that the segment for `offset` exists.
+    /// Makes sure that the segment for `offset` exists and has its blocks.
     pub fn allocate(&self, offset: LogOffset) -> Result<(), FileError> {
         self.allocate_for(|| offset)
     }
@@ -113,8 +113,9 @@ impl Log {
         let mut newest = self.newest.lock();
         let offset = offset();
         if *newest < Some(self.base(offset)) {
-            if !self.path(offset).exists() {
-                self.files.allocate(&self.path(offset), self.segment_len)?;
+            match disk::found(self.files.open(&self.path(offset)))? {
+                Some(segment) => segment.fill_holes()?,
+                None => drop(self.files.allocate(&self.path(offset), self.segment_len)?),
             }
             *newest = Some(self.base(offset));
         }

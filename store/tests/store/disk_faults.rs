@@ -1,6 +1,8 @@
 //! A disk that is full, slow or broken.
 
 use std::{
+    fs::File,
+    os::unix::fs::MetadataExt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -8,7 +10,8 @@ use std::{
     thread,
 };
 
-use apogee_store::{FlushMode, Store, Workers, WriteError};
+use apogee_common::LogOffset;
+use apogee_store::{FlushMode, RealDisk, Store, Workers, WriteError};
 
 use crate::rig::*;
 
@@ -69,6 +72,17 @@ fn a_store_starts_on_a_full_volume() {
     store.check_space().unwrap();
     history.send_many(&store, 20);
     history.check(&store);
+}
+
+#[test]
+fn a_segment_that_was_extended_with_a_hole_gets_its_blocks_before_it_is_written() {
+    const LEN: u64 = 1 << 20;
+    let site = Site::with(|it| (it.layout.segment_len, it.disk) = (LEN, Arc::new(RealDisk)));
+    let history = History::begin(&site.open());
+    let segment = File::options().write(true).open(site.segment(LogOffset(0))).unwrap();
+    [4096, LEN].into_iter().for_each(|len| segment.set_len(len).unwrap());
+    history.check(&site.open());
+    assert!(segment.metadata().unwrap().blocks() * 512 >= LEN);
 }
 
 #[test]

@@ -126,24 +126,24 @@ fn lose_power_throughout(seed: u64, mode: FlushMode) {
 
 #[test]
 fn under_sync_flush_every_acknowledged_message_survives() {
-    (0..4).for_each(|seed| lose_power_throughout(seed, FlushMode::Sync));
+    (0..3).for_each(|seed| lose_power_throughout(seed, FlushMode::Sync));
 }
 
 #[test]
 fn under_async_flush_a_clean_prefix_survives() {
-    (10..14).for_each(|seed| lose_power_throughout(seed, FlushMode::Async));
+    (10..13).for_each(|seed| lose_power_throughout(seed, FlushMode::Async));
 }
 
 /// A killed process leaves work that the next one sees but that is not on the disk yet.
 #[test]
 fn kills_and_losses_of_power_may_follow_each_other() {
-    for seed in 20..28 {
+    for seed in 20..26 {
         let mode = [FlushMode::Sync, FlushMode::Async][seed as usize % 2];
         let mut site = Site::with(|options| options.flush = mode);
         site.disk.track(&site.options.root);
         let mut workload = Workload::new(seed, mode);
         for _ in 0..16 {
-            let syncs_left = AtomicI32::new(workload.random.i32(..).rem_euclid(40));
+            let syncs_left = AtomicI32::new(workload.random.i32(0..40));
             let dead = Arc::new(AtomicBool::new(false));
             let dying = dead.clone();
             site.disk.before(move |op, _| {

@@ -237,3 +237,21 @@ fn a_checkpoint_over_many_queue_files_makes_them_all_durable() {
     assert_eq!(queue_files.map(|(_, bytes)| bytes.len()).collect::<Vec<_>>(), [36; 70]);
     history.check(&site.restored(&image).open());
 }
+
+/// Recovery rebuilds a file whose ends are lost, which hides a missing sync from the other tests.
+#[test]
+fn a_checkpoint_makes_the_queue_and_index_files_durable() {
+    let site = Site::new();
+    site.disk.track(&site.options.root);
+    let store = site.open();
+    let mut history = History::begin(&store);
+    for _ in 0..3 {
+        history.send_many(&store, 13);
+        assert!(store.index_some().unwrap() && store.checkpoint().unwrap());
+        let image = site.disk.after_power_loss(|| false);
+        for name in [site.names("consumequeue"), site.names("index")].concat() {
+            assert_eq!(image.get(&name), Some(&site.read(&name)), "{}", name.display());
+        }
+    }
+    assert_eq!([site.names("consumequeue").len(), site.names("index").len()], [6, 3]);
+}

@@ -69,8 +69,8 @@ impl Store {
             && (self.flush_mode == FlushMode::Async || self.marks.flushed.get() >= end)
     }
 
-    /// Waits for [`is_settled`](Self::is_settled). Call it right after appending: it joins the
-    /// queue at once, so that a truncation cannot go unnoticed.
+    /// Waits for [`is_settled`](Self::is_settled). It joins the queue at once, not at the first
+    /// poll, so that it hears of any later truncation.
     pub fn settled(&self, end: LogOffset) -> impl Future<Output = Result<(), WriteError>> + use<> {
         let flushed = (self.flush_mode == FlushMode::Sync).then(|| self.marks.flushed.waiter(end));
         let waiters = [Some(self.marks.confirmed.waiter(end)), flushed];

@@ -164,14 +164,19 @@ impl Store {
     /// The offset may be anyone's guess. So this finds neither system records, nor messages of
     /// deleted topics, nor what only looks like a record inside another's body.
     pub fn message_at(&self, offset: LogOffset) -> Result<Option<Vec<u8>>, ReadError> {
+        match self.message_known_at(offset) {
+            Err(ReadError::Record(damage)) if damage.cause == RecordError::Magic => Ok(None),
+            other => other,
+        }
+    }
+
+    /// The same where a record is known to start, so that finding none is damage.
+    fn message_known_at(&self, offset: LogOffset) -> Result<Option<Vec<u8>>, ReadError> {
         let mut bytes = Vec::new();
         if offset >= self.marks.confirmed.get() {
             return Ok(None);
         }
         match self.read(offset, None, &mut bytes) {
-            Err(ReadError::Record(damage)) if damage.cause == RecordError::Magic => {
-                return Ok(None);
-            }
             Err(ReadError::Expired) => return Ok(None),
             other => other?,
         }
@@ -196,7 +201,8 @@ impl Store {
         self.index.find(query.topic, query.key, &query.stored, |offset| {
             // A message may carry one key twice.
             let is_new = previous.replace(offset) != Some(offset);
-            if let Some(bytes) = is_new.then(|| self.message_at(offset)).transpose()?.flatten()
+            if let Some(bytes) =
+                is_new.then(|| self.message_known_at(offset)).transpose()?.flatten()
                 && Record::parse(&bytes).is_ok_and(|record| query.matches(&record))
             {
                 total += bytes.len();

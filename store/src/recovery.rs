@@ -153,7 +153,8 @@ impl Recovery<'_> {
 
 impl Store {
     /// Takes back everything from `to` on, while the store is in use. What is cut is set aside,
-    /// and those who wait for it to settle get an error.
+    /// and those who wait for it to settle get an error. One who has appended but does not wait
+    /// yet cannot be told, so the caller must first stop those who answer clients.
     pub fn truncate(&self, to: LogOffset) -> Result<(), TruncateError> {
         let mut checkpoints = self.checkpoints.lock();
         let note = self.flush_note.lock();

@@ -13,6 +13,8 @@ use super::SendError;
 
 /// Less than a record can hold, so that later copies of a message have room for more.
 const MAX_LEN: usize = 31 << 10;
+/// Of the pair that we add to a message without a unique key.
+const UNIQUE_KEY_LEN: usize = UNIQUE_KEY.len() + 34;
 
 pub(super) struct Stamper {
     cluster: String,
@@ -34,14 +36,14 @@ impl Stamper {
         if shared.len() + own.len() > i16::MAX as usize {
             return Err(too_large(shared.len() + own.len()));
         }
-        let (start, mut has_unique_key) = (out.len(), false);
+        let (start, mut unique_key_len) = (out.len(), 0);
         let shared = Properties(shared).filter(|(key, _)| *key != UNIQUE_KEY);
         for (key, value) in shared.chain(Properties(own)) {
             match key {
                 // A client that sends a received message again copies all of these.
                 CLUSTER | RECORD_CRC | WAIT | b"POP_CK" => continue,
                 _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
-                UNIQUE_KEY => has_unique_key = true,
+                UNIQUE_KEY => unique_key_len = key.len() + value.len() + 2,
                 // Delivering these as plain messages would break what they promise.
                 b"DELAY" if value != b"0" => return Err(SendError::Unsupported("delayed")),
                 b"TIMER_DELAY_SEC" | b"TIMER_DELAY_MS" | b"TIMER_DELIVER_MS" => {
@@ -54,11 +56,12 @@ impl Stamper {
             }
             properties::push(out, key, value);
         }
-        // Only what is kept counts, so that a received message can be sent again.
-        if out.len() - start > MAX_LEN {
-            return Err(too_large(out.len() - start));
+        // What a broker adds does not count, so that a received message can be sent again.
+        let len = out.len() - start - unique_key_len.min(UNIQUE_KEY_LEN);
+        if len > MAX_LEN {
+            return Err(too_large(len));
         }
-        if !has_unique_key {
+        if unique_key_len == 0 {
             let (mut key, count) = ([0; 32], self.count.fetch_add(1, Ordering::Relaxed));
             // It fits exactly.
             write!(&mut key[..], "{:016X}{count:016X}", self.run).ok();

@@ -131,6 +131,7 @@ fn properties_may_have_31_kib() {
     let reply = wire.pull(&pull(0));
     let stored: Vec<Properties> = reply.records().iter().map(|it| it.properties).collect();
     assert!(stored.len() == 1 && stored[0].get(b"k") == Some(value.as_bytes()));
+    wire.send(&SendMessage { properties: stored[0].0, ..message() }, "again").ok();
 }
 
 #[test]

@@ -42,9 +42,22 @@ struct Builder {
     /// Of the last part, unless it is sealed.
     heads: Vec<Link>,
     file: Option<Arc<DiskFile>>,
-    /// The last entries of the last part.
+    /// The last entries of the last part, and after them those that have no link yet.
     unwritten: Vec<u8>,
+    unlinked: Vec<Entry>,
     unsynced: Vec<Arc<DiskFile>>,
+}
+
+impl Builder {
+    /// Nearly every head is a cache miss. In a loop of their own, the misses overlap.
+    fn link(&mut self) {
+        let Some(part) = self.mark.parts.last() else { return };
+        let first = part.entries + 1 - self.unlinked.len() as Link;
+        for (entry, link) in self.unlinked.iter_mut().zip(first..) {
+            entry.previous = mem::replace(&mut self.heads[part.slot(entry.hash)], link);
+        }
+        self.unlinked.drain(..).for_each(|entry| entry.write(&mut self.unwritten));
+    }
 }
 
 #[inline]
@@ -147,13 +160,13 @@ impl KeyIndex {
             let Some(part) = builder.mark.parts.last_mut() else { return };
             (part.entries, part.last, part.last_second) = (part.entries + 1, offset, second);
             let hash = hash(record.topic, key);
-            let previous = mem::replace(&mut builder.heads[part.slot(hash)], part.entries);
-            Entry { hash, previous, second, offset }.write(&mut builder.unwritten);
+            builder.unlinked.push(Entry { hash, previous: NO_LINK, second, offset });
         }
     }
 
     /// Writes the entries in memory, and seals the file if it is full. Safe to retry.
     fn write(&self, builder: &mut Builder) -> Result<(), FileError> {
+        builder.link();
         let Some(part) = builder.mark.parts.last_mut().filter(|_| !builder.unwritten.is_empty())
         else {
             return Ok(());

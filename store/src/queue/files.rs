@@ -16,6 +16,7 @@ use std::{
 
 use apogee_common::{LogOffset, QueueOffset};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{Entry, Queue, QueueKey};
 use crate::{
@@ -86,7 +87,9 @@ impl QueueFiles {
         out: &mut Vec<Entry>,
     ) -> Result<(), ReadError> {
         for (key, at, piece) in self.pieces(queue, range) {
-            let mut bytes = vec![[0; Entry::LEN]; (piece.end - piece.start) as usize];
+            let len = (piece.end - piece.start) as usize;
+            let mut bytes = SmallVec::<[_; 32]>::from_elem([0; Entry::LEN], len);
+            out.reserve(len);
             self.read_bytes(key, at, wait, bytes.as_flattened_mut())?;
             for (bytes, offset) in bytes.iter().zip(piece.start.0..) {
                 let entry = Entry::decode(bytes, QueueOffset(offset));

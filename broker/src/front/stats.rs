@@ -101,6 +101,7 @@ pub fn group(
             let progress = QueueProgress {
                 max_offset: store.span(queue).end,
                 committed,
+                acked_ahead: 0,
                 pulled: traffic
                     .pulled(group, &topic.name, queue.id())
                     .unwrap_or_default()

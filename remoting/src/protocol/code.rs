@@ -18,9 +18,12 @@ pub const GET_EARLIEST_TIME: i32 = 32;
 pub const FIND_BY_OFFSET: i32 = 33;
 pub const HEARTBEAT: i32 = 34;
 pub const UNREGISTER_CLIENT: i32 = 35;
+pub const SEND_BACK: i32 = 36;
+pub const END_TRANSACTION: i32 = 37;
 pub const GET_MEMBERS: i32 = 38;
 pub const LOCK_QUEUES: i32 = 41;
 pub const UNLOCK_QUEUES: i32 = 42;
+pub const CHECK_FILTER: i32 = 46;
 pub const UPDATE_GROUP: i32 = 200;
 pub const GET_ALL_GROUPS: i32 = 201;
 pub const GET_TOPIC_STATS: i32 = 202;
@@ -29,15 +32,39 @@ pub const GET_PRODUCERS: i32 = 204;
 pub const DELETE_GROUP: i32 = 207;
 pub const GET_GROUP_STATS: i32 = 208;
 pub const DELETE_TOPIC: i32 = 215;
+pub const RESET_OFFSETS: i32 = 222;
 pub const GET_GROUPS_OF_TOPIC: i32 = 300;
 /// A send whose keys are single letters.
 pub const SEND_SHORT: i32 = 310;
 pub const SEND_BATCH: i32 = 320;
+pub const SEND_REPLY: i32 = 324;
+pub const SEND_REPLY_SHORT: i32 = 325;
 pub const GET_TOPIC: i32 = 351;
 pub const LITE_PULL: i32 = 361;
+pub const RECALL: i32 = 370;
+pub const GET_ASSIGNMENTS: i32 = 400;
+pub const SET_CONSUME_MODE: i32 = 401;
+pub const POP: i32 = 200_050;
+pub const ACK: i32 = 200_051;
+pub const EXTEND: i32 = 200_053;
+pub const AWAIT_AVAILABLE: i32 = 200_054;
+pub const BATCH_ACK: i32 = 200_151;
+
+// To a broker, and ours alone.
+pub const LIST_TIMERS: i32 = 7001;
+pub const RESCHEDULE: i32 = 7002;
+pub const LIST_TRANSACTIONS: i32 = 7011;
+pub const SETTLE_TRANSACTION: i32 = 7012;
+pub const LIST_DEAD_LETTERS: i32 = 7021;
+pub const REPLAY_DEAD_LETTERS: i32 = 7022;
+pub const LIST_HOLES: i32 = 7031;
+pub const SKIP_MESSAGES: i32 = 7032;
 
 // To a client.
+pub const CHECK_TRANSACTION: i32 = 39;
 pub const MEMBERS_CHANGED: i32 = 40;
+pub const OFFSETS_RESET: i32 = 220;
+pub const PUSH_REPLY: i32 = 326;
 
 // To a name server.
 pub const PUT_KV: i32 = 100;

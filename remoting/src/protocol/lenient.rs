@@ -1,5 +1,6 @@
 //! Readers for the body fields that clients spell in more than one way.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
@@ -63,3 +64,18 @@ macro_rules! java_enum {
 }
 
 pub(super) use java_enum;
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "Base64 or a list of bytes")]
+enum Bytes {
+    Base64(String),
+    Signed(Vec<i8>),
+}
+
+/// fastjson writes a `byte[]` in Base64, and fastjson2 as numbers.
+pub fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
+    match Bytes::deserialize(input)? {
+        Bytes::Base64(text) => BASE64_STANDARD.decode(text).map_err(Error::custom),
+        Bytes::Signed(bytes) => Ok(bytes.into_iter().map(i8::cast_unsigned).collect()),
+    }
+}

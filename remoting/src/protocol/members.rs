@@ -68,6 +68,13 @@ pub struct ConsumerBeat {
     pub subscriptions: Vec<Subscription>,
 }
 
+/// 46: would the broker accept this subscription?
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckFilter {
+    #[serde(rename = "subscriptionData")]
+    pub subscription: Subscription,
+}
+
 /// `tagsSet` and `codeSet` are left out: Go and C++ fill them in wrongly.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subscription {

@@ -6,6 +6,7 @@
 //! | To a broker | To a name server |
 //! |---|---|
 //! | [`send`], [`pull`], [`offsets`], [`lookup`]: messages | [`route`]: where topics are |
+//! | [`pop`], [`retries`], [`timers`], [`transactions`]: their delivery | |
 //! | [`members`], [`locks`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
 
@@ -17,13 +18,17 @@ pub mod locks;
 pub mod lookup;
 pub mod members;
 pub mod offsets;
+pub mod pop;
 pub mod pull;
 pub mod registration;
+pub mod retries;
 pub mod route;
 pub mod send;
 pub mod stats;
 pub mod status;
+pub mod timers;
 pub mod topics;
+pub mod transactions;
 
 mod attributes;
 mod lenient;

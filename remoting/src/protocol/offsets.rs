@@ -1,8 +1,12 @@
 //! Places in a queue: its ends, a time, and how far a group has come.
 
-use apogee_common::{GroupName, QueueId, QueueOffset, TopicName};
+use std::collections::BTreeMap;
 
-use crate::{frame::FieldWriter, header::Value};
+use apogee_common::{GroupName, QueueId, QueueOffset, TopicName};
+use serde::{Deserialize, Serialize};
+
+use super::MessageQueue;
+use crate::{frame::FieldWriter, header::Value, json::object_keys};
 
 crate::header! {
     /// 14, answered with [`Offset`].
@@ -37,6 +41,20 @@ crate::header! {
         queue: QueueId = "queueId",
     }
 
+    /// 222, answered with [`NewOffsets`]; 220, one-way to a consumer, with those as its body.
+    pub struct ResetOffsets {
+        group: GroupName = "group",
+        topic: TopicName = "topic",
+        /// -1 means the end.
+        millis: i64 = "timestamp",
+        /// False lets offsets move only back.
+        force: bool = "isForce" or true,
+        /// Negative means all.
+        queue: i32 = "queueId" or -1,
+        /// With one queue, and unless negative, it takes the place of the time.
+        offset: Option<i64> = "offset",
+    }
+
     pub struct Offset {
         offset: QueueOffset = "offset",
     }
@@ -45,6 +63,12 @@ crate::header! {
         /// -1 for an empty queue.
         millis: i64 = "timestamp",
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewOffsets {
+    #[serde(rename = "offsetTable", with = "object_keys")]
+    pub queues: BTreeMap<MessageQueue, QueueOffset>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

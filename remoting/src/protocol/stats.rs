@@ -68,6 +68,9 @@ pub struct QueueProgress {
     /// The end of what has been handed out, and at least `committed`. 4.x leaves it out.
     #[serde(rename = "pullOffset", default)]
     pub pulled: QueueOffset,
+    /// How many messages past `committed` are acked, and so no part of the lag. Ours alone.
+    #[serde(rename = "ackedAhead", default)]
+    pub acked_ahead: u64,
     /// When the last consumed message was stored; 0 or less if there is none.
     #[serde(rename = "lastTimestamp")]
     pub last_consumed_millis: i64,

@@ -7,6 +7,7 @@ mod position;
 pub mod properties;
 pub mod record;
 mod settings;
+pub mod sql;
 
 pub use message_id::{MessageId, MessageIdError};
 pub use name::{GroupName, NameError, TopicName};

@@ -99,6 +99,8 @@ impl TopicName {
     pub const TEMPLATE: &str = "TBW102";
     /// Carries changes to topics, groups, progress and locks.
     pub const STATE: &str = "apogee_sys_state";
+    /// Holds delayed and half messages.
+    pub const HELD: &str = "apogee_sys_held";
 
     /// Whether the topic is one of ours, which clients can neither write nor read.
     pub fn is_system(&self) -> bool {
@@ -107,7 +109,12 @@ impl TopicName {
 
     /// The group whose retries this topic holds.
     pub fn retry_group(&self) -> Option<&str> {
-        self.strip_prefix(RETRY_PREFIX)
+        Self::retry_group_of(self)
+    }
+
+    #[inline]
+    pub fn retry_group_of(topic: &str) -> Option<&str> {
+        topic.strip_prefix(RETRY_PREFIX)
     }
 
     pub fn is_dead_letter(&self) -> bool {
@@ -118,6 +125,11 @@ impl TopicName {
 impl GroupName {
     pub fn retry_topic(&self) -> TopicName {
         TopicName(format!("{RETRY_PREFIX}{self}").into())
+    }
+
+    /// Where the group pops the messages of `topic` that were returned to it alone.
+    pub fn pop_retry_topic(&self, topic: &str) -> Result<TopicName, NameError> {
+        format!("{RETRY_PREFIX}{self}_{topic}").parse()
     }
 
     pub fn dead_letter_topic(&self) -> TopicName {

@@ -1,6 +1,6 @@
 //! Appending: the only way in which anything in the store changes.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use apogee_common::{
     LogOffset, QueueId, QueueOffset, Timestamp, TopicName,
@@ -9,19 +9,29 @@ use apogee_common::{
 };
 
 use crate::{
-    Change, Confirmation, MAX_RECORD_LEN, Queue, Store, WriteError, log::Tail, queue::Arrival,
-    state::Applier,
+    Change, Confirmation, MAX_RECORD_LEN, Queue, Store, WriteError, held::Carrier, log::Tail,
+    queue::Arrival, state::Applier,
 };
 
 /// With this much waiting for the disk, senders should be slowed down. At half as much again
 /// they are refused.
 const MAX_UNFLUSHED_BYTES: u64 = 192 << 20;
 const MAX_UNSPILLED_ENTRIES: usize = 192 << 10;
+const MAX_FRESH_TIMERS: usize = 640 << 10;
 
 /// What the append lock guards.
 pub(crate) struct Writer {
     pub tail: Tail,
     pub applier: Applier,
+    /// Timers up to this time may be being fired.
+    pub timers_claimed: Timestamp,
+    carrier: Carrier,
+}
+
+impl Writer {
+    pub fn new(tail: Tail, applier: Applier) -> Self {
+        Self { tail, applier, timers_claimed: Timestamp(0), carrier: Carrier::default() }
+    }
 }
 
 /// Appends records. Each takes effect at once, and all are written together at the end.
@@ -73,10 +83,11 @@ impl Store {
 
     #[inline]
     fn backlog_exceeds(&self, percent: u8) -> bool {
+        let share = |limit: usize| limit / 100 * usize::from(percent);
         let unflushed = self.marks.appended.get() - self.marks.flushed.get();
         unflushed > MAX_UNFLUSHED_BYTES / 100 * u64::from(percent)
-            || self.queue_files.unspilled_entries()
-                > MAX_UNSPILLED_ENTRIES / 100 * usize::from(percent)
+            || self.queue_files.unspilled_entries() > share(MAX_UNSPILLED_ENTRIES)
+            || self.state.timers.fresh_len() > share(MAX_FRESH_TIMERS)
     }
 }
 
@@ -94,18 +105,8 @@ impl Appender<'_> {
         drafts: &[Draft<'_>],
         mut placed: impl FnMut(Placement),
     ) -> Result<(), WriteError> {
-        let store = self.store;
-        if let Some(cause) = store.space.shortage() {
-            return Err(WriteError::Full(cause));
-        }
-        if store.backlog_exceeds(150) {
-            return Err(WriteError::Overloaded);
-        }
-        let first = queue.next_offset().ok_or(WriteError::NoQueue)?;
-        let len = self.measure(drafts)?;
-        if self.writer.tail.needs_next_for_messages(&store.log, len) {
-            self.make_room(len)?;
-        }
+        let (store, first) = (self.store, queue.next_offset().ok_or(WriteError::NoQueue)?);
+        self.admit(drafts)?;
         for (draft, offset) in drafts.iter().zip(first.0..) {
             let at = self.write(draft, QueueOffset(offset));
             let message = Arrival {
@@ -121,20 +122,90 @@ impl Appender<'_> {
         Ok(())
     }
 
+    /// Appends a message that joins no queue yet. `changes` must make it a timer or a transaction.
+    pub fn hold(
+        &mut self,
+        draft: &Draft<'_>,
+        changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
+    ) -> Result<Placement, WriteError> {
+        self.carrying(draft, Some(draft.topic), changes, |log, draft| {
+            let draft = Draft { topic: TopicName::HELD, ..draft };
+            log.admit(&[draft]).map(|()| log.write(&draft, QueueOffset(0)))
+        })
+    }
+
+    /// Appends to `queue` a copy of the record at `source`, together with `changes`.
+    pub fn copy(
+        &mut self,
+        source: LogOffset,
+        queue: &Arc<Queue>,
+        draft: &Draft<'_>,
+        changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
+    ) -> Result<Placement, WriteError> {
+        self.carrying(draft, None, changes, |log, draft| {
+            let (draft, mut placed) = (Draft { prepared_offset: source, ..draft }, None);
+            log.messages(queue, &[draft], |at| placed = Some(at))?;
+            placed.ok_or(WriteError::NoQueue)
+        })
+    }
+
+    fn carrying<C: AsRef<[Change]> + IntoIterator<Item = Change>>(
+        &mut self,
+        draft: &Draft<'_>,
+        held_for: Option<&str>,
+        changes: C,
+        write: impl FnOnce(&mut Self, Draft<'_>) -> Result<Placement, WriteError>,
+    ) -> Result<Placement, WriteError> {
+        let mut carrier = mem::take(&mut self.writer.carrier);
+        let properties = carrier.properties(draft.properties, held_for, changes.as_ref());
+        let placed = write(self, Draft { properties, ..*draft });
+        self.writer.carrier = carrier;
+        placed.inspect(|at| self.apply(changes, at))
+    }
+
+    /// The time to give a timer that is wanted at `due`. It is later only if timers of that very
+    /// millisecond are already being fired, or the clock was set back.
+    pub fn due(&self, due: Timestamp) -> Timestamp {
+        due.max(self.writer.timers_claimed.max(self.store.state.timers.passed().due) + 1)
+    }
+
     /// Appends `changes` as one record. Unlike messages, they are taken while the disk is full.
     pub fn changes(&mut self, changes: Vec<Change>) -> Result<(), WriteError> {
         if changes.is_empty() {
             return Ok(());
         }
-        // Only a map or list of unknown length could fail, and a change has none.
-        let body = postcard::to_stdvec(&changes).expect("changes can be encoded");
+        let mut body = Vec::with_capacity(128);
+        Change::encode(&changes, &mut body);
         let draft = Draft::new(TopicName::STATE, QueueId(0), &body, self.store.host);
         let len = self.measure(&[draft])?;
         if !self.writer.tail.fits(len) {
             self.make_room(len)?;
         }
         let at = self.write(&draft, QueueOffset(0));
-        self.writer.applier.changes(&self.store.state, changes, at.log_offset, at.stored_at);
+        self.apply(changes, &at);
+        Ok(())
+    }
+
+    /// Applies the changes of the record that was written last.
+    fn apply(&mut self, changes: impl IntoIterator<Item = Change>, at: &Placement) {
+        let record = at.log_offset..self.writer.tail.end();
+        self.writer.applier.changes(&self.store.state, changes, record, at.stored_at);
+    }
+
+    /// Makes sure that there is room for these messages.
+    #[inline]
+    fn admit(&mut self, drafts: &[Draft<'_>]) -> Result<(), WriteError> {
+        let store = self.store;
+        if let Some(cause) = store.space.shortage() {
+            return Err(WriteError::Full(cause));
+        }
+        if store.backlog_exceeds(150) {
+            return Err(WriteError::Overloaded);
+        }
+        let len = self.measure(drafts)?;
+        if self.writer.tail.needs_next_for_messages(&store.log, len) {
+            self.make_room(len)?;
+        }
         Ok(())
     }
 

@@ -6,7 +6,8 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `log` | Segments: writing, mapping, scanning, cutting |
-//! | `state`, `queue`, `index` | What applying the records gives |
+//! | `state`, `queue`, `index`, `timers` | What applying the records gives |
+//! | `held`, `remnants` | Messages that wait outside a queue, however long |
 //! | `checkpoint` | That state on disk, twice |
 //! | `append`, `flush`, `read` | What callers do |
 //! | `recovery`, `retention`, `workers` | What keeps it going |
@@ -17,6 +18,7 @@ mod checkpoint;
 mod disk;
 mod error;
 mod flush;
+mod held;
 mod index;
 mod log;
 mod manifest;
@@ -25,23 +27,28 @@ mod positions;
 mod queue;
 mod read;
 mod recovery;
+mod remnants;
 mod retention;
 mod state;
 mod store;
+mod timers;
 mod workers;
 
 pub use append::Appender;
 use append::Writer;
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, TruncateError, WriteError};
+pub use held::{Located, held_for};
 pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
 pub use positions::Positions;
 pub use queue::{Entry, Queue};
 pub use read::{KeyQuery, RecordSource};
 pub use retention::ExpireError;
-use state::TopicId;
-pub use state::{Change, Cursor, Epoch, Lock, Progress, Step, Topic};
+pub use state::{
+    Change, Cursor, Epoch, Lease, Leases, Lock, Mode, Progress, Step, Topic, TopicId, Transaction,
+};
 pub use store::Store;
+pub use timers::{Timer, TimerKey, TimerPage};
 pub use workers::Workers;
 
 /// The version of the data directory that this code reads and writes.

@@ -17,7 +17,9 @@ const NAME: &str = "apogee.toml";
 pub(crate) const ASIDE: &str = "cut";
 pub(crate) const CHECKPOINT_COPY: &str = "checkpoint.copy";
 pub(crate) const FLUSH_NOTE: &str = "flushed";
+pub(crate) const REMNANTS: &str = "remnants";
 pub(crate) const RESERVE: &str = "reserve";
+pub(crate) const TIMERS: &str = "timers";
 const SEGMENT_LENS: std::ops::RangeInclusive<u64> = 4096..=i32::MAX as u64;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -128,7 +130,8 @@ impl Layout {
     /// Everything that a store keeps, apart from the manifest.
     fn all_paths(&self, root: &Path) -> Vec<PathBuf> {
         let chosen = [&self.log, &self.queues, &self.index, &self.checkpoint, &self.abort];
-        let fixed = [ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, RESERVE].map(|name| root.join(name));
+        let fixed = [ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, REMNANTS, RESERVE, TIMERS]
+            .map(|name| root.join(name));
         chosen.into_iter().cloned().chain(fixed).collect()
     }
 

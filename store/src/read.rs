@@ -1,14 +1,17 @@
 //! Reading messages: by queue, by time, by log offset and by key. Only confirmed ones are seen,
 //! and every record's checksum is verified on its way out.
 
-use std::ops::{Range, RangeInclusive};
+use std::{
+    collections::BTreeSet,
+    ops::{Range, RangeInclusive},
+};
 
 use apogee_common::{
-    LogOffset, QueueOffset, Timestamp,
+    LogOffset, QueueOffset, Timestamp, TopicName,
     record::{self, Record, RecordError},
 };
 
-use crate::{Damage, Entry, Queue, ReadError, Store, Wait, log};
+use crate::{Damage, Entry, Located, Queue, ReadError, Store, Wait, log};
 
 /// A place where records can be found by their log offset, which they keep for ever.
 /// The log is one; whatever keeps records after their segment has expired is another.
@@ -98,18 +101,19 @@ impl Store {
     }
 
     /// Shows `consume` the records of `entries`, up to the first that cannot be read, and with
-    /// them why that is. It must be quick, because truncation and the next segment wait for it.
+    /// them why that is. It must be quick, and must not append, because truncation and the next
+    /// segment wait for it.
     #[inline]
     pub fn records<R>(
         &self,
-        entries: &[Entry],
+        entries: &[impl Located],
         wait: Wait,
         consume: impl FnOnce(&[&[u8]], Option<ReadError>) -> R,
     ) -> R {
         let mut records = Vec::with_capacity(entries.len());
         if wait == Wait::Never {
             let hot = self.log.hot();
-            hot.slices(entries.iter().map(|entry| (entry.log_offset, entry.len)), &mut records);
+            hot.slices(entries.iter().map(Located::location), &mut records);
             return match self.verify(entries, &records) {
                 Err((good, damage)) => consume(&records[..good], Some(damage.into())),
                 Ok(()) => consume(
@@ -118,45 +122,77 @@ impl Store {
                 ),
             };
         }
-        let mut bytes = Vec::with_capacity(entries.iter().map(|entry| entry.len as usize).sum());
-        let error = entries
-            .iter()
-            .find_map(|entry| self.read(entry.log_offset, Some(entry.len), &mut bytes).err());
+        let mut places = entries.iter().map(Located::location);
+        let mut bytes = Vec::with_capacity(places.clone().map(|(_, len)| len as usize).sum());
+        let error = places.clone().find_map(|(at, len)| self.read(at, Some(len), &mut bytes).err());
         let mut rest = &bytes[..];
-        records.extend(entries.iter().map_while(|entry| {
-            rest.split_off(..entry.len as usize).filter(|record| !record.is_empty())
+        records.extend(places.by_ref().map_while(|(_, len)| {
+            rest.split_off(..len as usize).filter(|record| !record.is_empty())
         }));
         consume(&records, error)
+    }
+
+    /// Appends one record to `out`, for a caller who goes on to append to the log.
+    #[inline]
+    pub fn record(&self, at: impl Located, wait: Wait, out: &mut Vec<u8>) -> Result<(), ReadError> {
+        let (offset, len) = at.location();
+        if let Some(bytes) = self.log.hot().from(offset).and_then(|rest| rest.get(..len as usize)) {
+            record::verify(bytes, offset).map_err(|cause| self.log.damage(offset, cause))?;
+            out.extend_from_slice(bytes);
+            return Ok(());
+        }
+        match wait {
+            Wait::Never => Err(ReadError::WouldBlock),
+            Wait::ForDisk => self.read(offset, Some(len), out),
+        }
     }
 
     /// Checks each record while the next ones are on their way from memory. An error comes with
     /// the number of good records before it.
     #[inline]
-    fn verify(&self, entries: &[Entry], records: &[&[u8]]) -> Result<(), (usize, Damage)> {
+    fn verify(&self, entries: &[impl Located], records: &[&[u8]]) -> Result<(), (usize, Damage)> {
         const AHEAD: usize = 4;
         const MAX_PREFETCH: usize = 2 << 10;
         let prefetch = |record: &&[u8]| log::prefetch(&record[..record.len().min(MAX_PREFETCH)]);
         records.iter().take(AHEAD).for_each(prefetch);
         for (n, (entry, record)) in entries.iter().zip(records).enumerate() {
             records.get(n + AHEAD).map(prefetch);
-            record::verify(record, entry.log_offset)
-                .map_err(|cause| (n, self.log.damage(entry.log_offset, cause)))?;
+            let (offset, _) = entry.location();
+            record::verify(record, offset).map_err(|cause| (n, self.log.damage(offset, cause)))?;
         }
         Ok(())
     }
 
-    fn read(
+    pub(crate) fn read(
         &self,
         offset: LogOffset,
         len: Option<u32>,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
         let older = self.older_records.iter().map(|source| &**source);
-        let mut sources = [&self.log as &dyn RecordSource].into_iter().chain(older);
-        let source = sources.find(|source| source.holds(offset)).ok_or(ReadError::Expired)?;
-        source
-            .read(offset, len, out)
-            .map_err(|error| if source.holds(offset) { error } else { ReadError::Expired })
+        let sources = [&self.log as &dyn RecordSource, &self.remnants].into_iter().chain(older);
+        for source in sources.filter(|source| source.holds(offset)) {
+            match source.read(offset, len, out) {
+                Err(ReadError::Expired) => {}
+                // It moved on to the next source under the read.
+                Err(_) if !source.holds(offset) => {}
+                read => return read,
+            }
+        }
+        Err(ReadError::Expired)
+    }
+
+    /// The record of a delayed or half message, pending or not, if one starts at `offset`. The
+    /// bytes of another message's body may pass for one, so it is only fit to be shown. May block.
+    pub fn held_at(&self, offset: LogOffset) -> Result<Option<Vec<u8>>, ReadError> {
+        let mut bytes = Vec::new();
+        if offset < self.marks.confirmed.get() {
+            match self.read(offset, None, &mut bytes) {
+                Err(ReadError::Record(_) | ReadError::Expired) => {}
+                other => other?,
+            }
+        }
+        Ok(Record::parse(&bytes).is_ok_and(|it| it.topic == TopicName::HELD).then_some(bytes))
     }
 
     /// The message whose record starts at `offset`, if there is one. May block.
@@ -195,8 +231,7 @@ impl Store {
 
     /// The newest messages that carry a key, oldest first. May block.
     pub fn find(&self, query: &KeyQuery<'_>) -> Result<Vec<Vec<u8>>, ReadError> {
-        let end = self.marks.appended.get();
-        while !self.index.step(&self.log, || end.min(self.marks.appended.get()))? {}
+        self.catch_up_index()?;
         let (mut found, mut total, mut previous) = (Vec::<Vec<u8>>::new(), 0, None);
         self.index.find(query.topic, query.key, &query.stored, |offset| {
             // A message may carry one key twice.
@@ -214,6 +249,23 @@ impl Store {
         })?;
         found.reverse();
         Ok(found)
+    }
+
+    /// The offsets of the held messages in the log that may carry a key. May block.
+    pub fn held_with_key(&self, key: &[u8]) -> Result<BTreeSet<LogOffset>, ReadError> {
+        self.catch_up_index()?;
+        let (mut offsets, ever) = (BTreeSet::new(), Timestamp(0)..=Timestamp(u64::MAX));
+        self.index.find(TopicName::HELD, key, &ever, |offset| {
+            offsets.insert(offset);
+            Ok(true)
+        })?;
+        Ok(offsets)
+    }
+
+    fn catch_up_index(&self) -> Result<(), ReadError> {
+        let end = self.marks.appended.get();
+        while !self.index.step(&self.log, || end.min(self.marks.appended.get()))? {}
+        Ok(())
     }
 }
 

@@ -14,10 +14,12 @@ use crate::{
     log::{Found, Log, Tail},
     queue::{Edge, QueueFiles, QueueKey},
     state::{Applier, State, UnknownRecord},
+    timers::RunFiles,
 };
 
 /// Keeps memory flat however much log is applied.
 const SPILL_ENTRIES: usize = 1 << 17;
+const SPILL_TIMERS: usize = 1 << 20;
 
 pub(crate) struct Recovery<'a> {
     pub log: &'a Log,
@@ -33,17 +35,17 @@ impl Recovery<'_> {
     /// Returns the state at the end of the log, and the writer that continues from there.
     pub fn run(&self, saved: &mut Saved) -> Result<(State, Writer), OpenError> {
         let segments = self.log.segments()?;
-        let state =
-            State::from_rows(saved.load(segments.first().is_none_or(|first| first.0 == 0))?);
+        let rows = saved.load(segments.first().is_none_or(|first| first.0 == 0))?;
+        let state = State::from_rows(rows, &saved.runs)?;
         let mark = &saved.mark;
         self.check_segments(mark, segments.last().copied())?;
         self.log.set_start(mark.log_start);
         self.queue_files.reset();
         let mut topics: BTreeSet<_> = state.topics().iter().map(|topic| topic.id).collect();
 
-        let mut applier = Applier::resume(mark.clock);
+        let mut applier = Applier::resume(mark.position, mark.clock);
         self.rebuild_damaged_queues(&state, &mut applier, mark)?;
-        let end = self.replay(&state, &mut applier, mark.position)?;
+        let end = self.replay(&state, &mut applier, mark.position, &saved.runs)?;
         if end < self.note.read() {
             tracing::error!(
                 "the log is damaged at {end}, though it was flushed to {}",
@@ -54,7 +56,7 @@ impl Recovery<'_> {
 
         topics.extend(state.topics().iter().map(|topic| topic.id));
         self.queue_files.remove_topics(|topic| topics.contains(&topic))?;
-        Ok((state, Writer { tail: Tail::open(self.log, end)?, applier }))
+        Ok((state, Writer::new(Tail::open(self.log, end)?, applier)))
     }
 
     fn cut(&self, at: LogOffset) -> Result<(), FileError> {
@@ -82,6 +84,7 @@ impl Recovery<'_> {
         state: &State,
         applier: &mut Applier,
         from: LogOffset,
+        runs: &RunFiles,
     ) -> Result<LogOffset, OpenError> {
         self.log.scan(from..LogOffset(u64::MAX), self.note.read(), |found| {
             match found {
@@ -92,6 +95,9 @@ impl Recovery<'_> {
                     })?;
                 }
                 Found::Damage(at, bytes) => applier.damage(state, self.queue_files, at, bytes),
+            }
+            if state.timers.fresh_len() >= SPILL_TIMERS {
+                state.timers.write_frozen(runs, &mut state.timers.freeze())?;
             }
             Ok(self.spill_if_many(from)?)
         })

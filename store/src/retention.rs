@@ -25,6 +25,8 @@ impl Store {
     pub fn expire(&self, now: SystemTime, hour: u8) -> Result<(), ExpireError> {
         let mut checkpoints = self.checkpoints.lock();
         let start = self.start_after_expiry(checkpoints.saved.mark.position, now, hour)?;
+        let kept = self.keep_remnants(&mut checkpoints.saved, self.log.start()..start);
+        let start = kept.map_err(|error| self.trouble(error))?;
         if start > self.log.start() {
             self.move_start(start)?;
         }

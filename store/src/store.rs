@@ -8,22 +8,24 @@ use std::{
     time::Duration,
 };
 
-use apogee_common::{GroupName, GroupSettings, LogOffset};
+use apogee_common::{GroupName, GroupSettings, LogOffset, MessageId, TopicName};
 use parking_lot::Mutex;
 
 use crate::{
-    Change, Confirmation, Epoch, FlushMode, OpenError, Options, Positions, RecordSource, Retention,
-    Topic, Usage, WriteError, Writer,
+    Change, Confirmation, Epoch, FlushMode, Mode, OpenError, Options, Positions, RecordSource,
+    Retention, Topic, Transaction, Usage, WriteError, Writer,
     checkpoint::{Checkpoints, Saved},
     disk::{self, Doing, FileError, Files, Space},
     flush::FlushNote,
     index::KeyIndex,
     log::Log,
-    manifest::{self, ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, Manifest, RESERVE},
+    manifest::{self, ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, Manifest, REMNANTS, RESERVE, TIMERS},
     positions::Watermarks,
     queue::QueueFiles,
     recovery::Recovery,
+    remnants::Remnants,
     state::State,
+    timers::RunFiles,
     workers::Bells,
 };
 
@@ -43,6 +45,7 @@ pub struct Store {
     pub(crate) state: State,
     pub(crate) queue_files: QueueFiles,
     pub(crate) index: KeyIndex,
+    pub(crate) remnants: Remnants,
     pub(crate) space: Space,
     pub(crate) bells: Bells,
     pub(crate) older_records: Vec<Arc<dyn RecordSource>>,
@@ -84,7 +87,10 @@ impl Store {
         let space =
             Space::new(files.clone(), root.join(RESERVE), layout.segment_len.min(MAX_RESERVE));
         let (note, aside) = (FlushNote::open(&files, &root.join(FLUSH_NOTE))?, root.join(ASIDE));
-        let mut saved = Saved::new(files.clone(), layout.checkpoint, root.join(CHECKPOINT_COPY));
+        let remnants = Remnants::open(files.clone(), root.join(REMNANTS), layout.segment_len)?;
+        let runs = RunFiles::new(files.clone(), root.join(TIMERS))?;
+        let mut saved =
+            Saved::new(files.clone(), layout.checkpoint, root.join(CHECKPOINT_COPY), runs);
 
         let confirmed = match options.confirmation {
             Confirmation::OnAppend => LogOffset(u64::MAX),
@@ -122,6 +128,7 @@ impl Store {
             state,
             queue_files,
             index,
+            remnants,
             space,
             bells: Bells::default(),
             older_records: options.older_records,
@@ -189,8 +196,37 @@ impl Store {
         self.state.groups.read().iter().map(|(name, group)| (name.clone(), group.clone())).collect()
     }
 
+    pub fn mode(&self, group: &GroupName, topic: &TopicName) -> Option<Mode> {
+        self.state.modes.read().get(&(group.clone(), topic.clone())).copied()
+    }
+
+    /// The open transaction whose half message is at `half`.
+    #[inline]
+    pub fn transaction(&self, half: LogOffset) -> Option<Transaction> {
+        self.state.transactions.lock().get(&half).cloned()
+    }
+
+    pub fn open_transactions(&self) -> usize {
+        self.state.transactions.lock().len()
+    }
+
+    /// All open transactions, oldest first. They are copied a few at a time, since sends wait meanwhile.
+    pub fn transactions(&self) -> impl Iterator<Item = (LogOffset, Transaction)> {
+        let page = |from: LogOffset| {
+            let open = self.state.transactions.lock();
+            open.range(from..).take(1024).map(|(&half, it)| (half, it.clone())).collect::<Vec<_>>()
+        };
+        let next = move |last: &Vec<(LogOffset, _)>| Some(page(last.last()?.0 + 1));
+        std::iter::successors(Some(page(LogOffset(0))), next).flatten()
+    }
+
     pub fn epochs(&self) -> Vec<Epoch> {
         self.state.epochs.read().clone()
+    }
+
+    /// The offset id of a record written by this broker.
+    pub fn id_of(&self, offset: LogOffset) -> MessageId {
+        MessageId { broker: self.host, offset }
     }
 
     pub fn log_id(&self) -> &str {

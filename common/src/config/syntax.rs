@@ -186,6 +186,36 @@ impl<T, S: Syntax<T>> Syntax<Vec<T>> for List<S> {
     }
 }
 
+/// RocketMQ's `messageDelayLevel`: `1s 5m 2h 1d`.
+pub struct DelayLevels;
+
+impl DelayLevels {
+    const UNITS: [(char, u64); 4] = [('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
+}
+
+impl Syntax<Vec<Duration>> for DelayLevels {
+    fn parse(&self, text: &str) -> Result<Vec<Duration>, Expected> {
+        let level = |level: &str| {
+            Self::UNITS.iter().find_map(|&(unit, seconds)| {
+                let count = level.strip_suffix([unit, unit.to_ascii_uppercase()])?;
+                Some(Duration::from_secs(u64::from(count.parse::<u32>().ok()?) * seconds))
+            })
+        };
+        let levels: Option<Vec<_>> = text.split_whitespace().map(level).collect();
+        levels.filter(|all| !all.is_empty()).ok_or("delays such as 1s 5m 2h 1d".into())
+    }
+
+    fn show(&self, levels: &Vec<Duration>) -> String {
+        let show = |total: u64| {
+            let fits =
+                |(_, seconds): &(_, u64)| total >= *seconds && total.is_multiple_of(*seconds);
+            let (unit, seconds) = Self::UNITS.into_iter().find(fits).unwrap_or(('s', 1));
+            format!("{}{unit}", total / seconds)
+        };
+        levels.iter().map(|level| show(level.as_secs())).collect::<Vec<_>>().join(" ")
+    }
+}
+
 /// An hour of the day, shown with two digits as in RocketMQ's `deleteWhen=04`.
 pub struct HourOfDay;
 

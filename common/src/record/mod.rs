@@ -10,7 +10,7 @@ pub mod batch;
 mod read;
 mod write;
 
-pub use read::{Record, RecordError, Records, verify};
+pub use read::{Record, RecordError, Records, claimed_offset, verify};
 pub use write::{Draft, Placement};
 
 use crate::properties::{KEY_END, RECORD_CRC, VALUE_END};
@@ -28,6 +28,9 @@ pub mod sys_flag {
     pub const COMPRESSED: i32 = 0x1;
     pub const MULTI_TAGS: i32 = 0x2;
     pub const TRANSACTION: i32 = 0xC;
+    /// Within [`TRANSACTION`]: a half message, and its committed copy.
+    pub const PREPARED: i32 = 0x4;
+    pub const COMMITTED: i32 = 0x8;
     pub const BORN_IPV6: i32 = 0x10;
     pub const STORE_IPV6: i32 = 0x20;
     /// Which codec compressed the body: 0 or 3 zlib, 1 LZ4, 2 zstd.

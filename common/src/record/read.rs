@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::{MAGIC, MAGIC_LONG_TOPIC, Reader, SEAL_LEN, crc, seal, sys_flag};
+use super::{Draft, MAGIC, MAGIC_LONG_TOPIC, Placement, Reader, SEAL_LEN, crc, seal, sys_flag};
 use crate::{LogOffset, MessageId, QueueId, QueueOffset, Timestamp, properties::Properties};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -89,6 +89,23 @@ impl<'a> Record<'a> {
         MessageId { broker: self.store_host, offset: self.log_offset }
     }
 
+    /// What a copy of this record starts from. It has no properties yet.
+    pub fn draft(&self) -> Draft<'a> {
+        Draft {
+            flag: self.flag,
+            sys_flag: self.sys_flag,
+            born_at: self.born_at,
+            reconsume_times: self.reconsume_times,
+            prepared_offset: self.prepared_offset,
+            ..Draft::new(self.topic, self.queue, self.body, self.born_host)
+        }
+    }
+
+    pub fn placement(&self) -> Placement {
+        let Self { log_offset, queue_offset, stored_at, store_host, .. } = *self;
+        Placement { log_offset, queue_offset, stored_at, store_host }
+    }
+
     /// Where the next record starts.
     pub fn end(&self) -> LogOffset {
         self.log_offset + self.bytes.len() as u64
@@ -102,14 +119,19 @@ fn host(fields: &mut Reader<'_>, ipv6: bool) -> Result<SocketAddr, RecordError> 
     Ok(SocketAddr::new(ip, fields.u32()? as u16))
 }
 
+/// The log offset that a record starting with these bytes claims to have.
+#[inline]
+pub fn claimed_offset(bytes: &[u8]) -> Option<LogOffset> {
+    bytes.get(28..)?.first_chunk().map(|field| LogOffset(u64::from_be_bytes(*field)))
+}
+
 /// Checks that `bytes` are exactly one record that we wrote at `offset`, with every byte intact.
 #[inline]
 pub fn verify(bytes: &[u8], offset: LogOffset) -> Result<(), RecordError> {
-    const LOG_OFFSET_FIELD: std::ops::Range<usize> = 28..36;
     let (content, found) = bytes.split_last_chunk::<SEAL_LEN>().ok_or(RecordError::Layout)?;
     if *found != seal(content) {
         Err(RecordError::Checksum)
-    } else if content.get(LOG_OFFSET_FIELD) != Some(&offset.0.to_be_bytes()) {
+    } else if claimed_offset(content) != Some(offset) {
         Err(RecordError::Magic)
     } else {
         Ok(())

@@ -1,11 +1,13 @@
 //! Checkpoints: the state at one position of the log, so that recovery applies only the rest.
 
+mod owed;
 mod saved;
 mod table;
 
 use std::collections::BTreeSet;
 
 use apogee_common::{LogOffset, Timestamp};
+pub(crate) use owed::Owed;
 pub(crate) use saved::Saved;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,7 @@ use crate::{
     Store, WriteError,
     disk::FileError,
     index::IndexMark,
-    state::{Changed, Key, TopicId},
+    state::{Changed, Key, Row, TopicId},
 };
 
 /// The row that says where a checkpoint stands.
@@ -72,12 +74,15 @@ impl Store {
             writer.applier.touch_all(&self.state);
         }
         let is_new = is_whole || mark != saved.mark || !writer.applier.is_clean();
-        Ok(is_new.then(|| Frozen { mark, changed: writer.applier.freeze(&self.state), is_whole }))
+        let changed = is_new.then(|| writer.applier.freeze(&self.state, position));
+        Ok(changed.map(|changed| Frozen { mark, changed, is_whole }))
     }
 
     /// A checkpoint promises that all before its position is on disk, so it is written last.
     fn write_frozen(&self, checkpoints: &mut Checkpoints) -> Result<bool, WriteError> {
-        let Some(Frozen { mark, changed, is_whole }) = &checkpoints.frozen else { return Ok(true) };
+        let Some(Frozen { mark, changed, is_whole }) = &mut checkpoints.frozen else {
+            return Ok(true);
+        };
         if self.marks.confirmed.get() < mark.position {
             return Ok(false);
         }
@@ -86,7 +91,12 @@ impl Store {
             self.queue_files.spill(self.marks.confirmed.get())?;
             self.queue_files.sync()?;
             self.index.sync()?;
-            match is_whole {
+            for (_, row) in changed.iter_mut() {
+                if let Some(Row::Timers(timers)) = row {
+                    self.state.timers.write_frozen(&checkpoints.saved.runs, timers)?;
+                }
+            }
+            match *is_whole {
                 true => checkpoints.saved.rewrite(changed, mark)?,
                 false => checkpoints.saved.write(changed, mark)?,
             }

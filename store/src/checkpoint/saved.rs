@@ -3,19 +3,21 @@
 //! Once a segment has gone, the checkpoint is the only record of what it said about topics and
 //! progress. So before one goes, all rows are also written to a plain file with a checksum, which
 //! shares neither code nor blocks with the table. Either of the two, plus the log, gives the state.
+//! Each has timer files of its own, and is damaged if one of those is.
 
 use std::{
-    fs, io,
+    fs, io, mem,
     path::{Path, PathBuf},
 };
 
 use apogee_common::LogOffset;
 
-use super::{Mark, table::Table};
+use super::{Mark, Owed, table::Table};
 use crate::{
     OpenError,
     disk::{Doing, FileError, Files},
     state::{Changed, Key, Row},
+    timers::{RunFiles, TimersMark},
 };
 
 /// Keys and rows, encoded.
@@ -29,12 +31,16 @@ pub(crate) struct Saved {
     pub mark: Mark,
     /// Where the log starts according to the copy. No segment from there on may be removed.
     copy_log_start: LogOffset,
+    pub runs: RunFiles,
+    timers: TimersMark,
+    copy_timers: TimersMark,
 }
 
 impl Saved {
-    pub fn new(files: Files, table: PathBuf, copy: PathBuf) -> Self {
+    pub fn new(files: Files, table: PathBuf, copy: PathBuf, runs: RunFiles) -> Self {
         let table = Table::new(files.clone(), table);
-        Self { files, table, copy, mark: Mark::default(), copy_log_start: LogOffset(0) }
+        let (mark, copy_log_start, timers, copy_timers) = Default::default();
+        Self { files, table, copy, mark, copy_log_start, runs, timers, copy_timers }
     }
 
     /// Reads the newest intact checkpoint, and mends the table from it. With neither, the
@@ -42,11 +48,14 @@ impl Saved {
     pub fn load(&mut self, log_is_whole: bool) -> Result<Vec<Row>, OpenError> {
         self.table.close();
         let is_new = !self.table.path.exists() && log_is_whole;
-        let table =
-            intact(self.read_table().and_then(|pairs| decode(pairs, &self.table.path)), is_new)?;
-        let copy = self.read_copy().and_then(|pairs| decode(pairs, &self.copy));
+        let table = self.read_table();
+        let whole = |it: Decoded| self.runs.verify(&it.timers).map(|()| it);
+        let table = table.and_then(|pairs| decode(pairs, &self.table.path)).and_then(whole);
+        let table = intact(table, is_new)?;
+        let copy = self.read_copy().and_then(|pairs| decode(pairs, &self.copy)).and_then(whole);
         let copy = intact(copy, !self.copy.exists() && log_is_whole)?;
         self.copy_log_start = copy.as_ref().map_or(LogOffset(0), |copy| copy.mark.log_start);
+        self.copy_timers = copy.as_ref().map(|copy| copy.timers.clone()).unwrap_or_default();
         let age =
             |it: &Option<Decoded>| it.as_ref().map(|it| (it.mark.position, it.mark.log_start));
         let from_copy = age(&copy) > age(&table);
@@ -56,7 +65,7 @@ impl Saved {
                 return Err(OpenError::NoCheckpoint { primary, copy });
             }
             self.rewrite(&Changed::new(), &Mark::default())?;
-            return Ok(Vec::new());
+            return Ok(self.keep_runs(TimersMark::default()).map(|()| Vec::new())?);
         };
         if from_copy {
             tracing::warn!("restoring {} from {}", self.table.path.display(), self.copy.display());
@@ -64,8 +73,13 @@ impl Saved {
             let rows: Vec<_> =
                 newest.pairs.into_iter().map(|(key, row)| (key, Some(row))).collect();
             self.table.write(&rows)?;
+            if newest.timers != TimersMark::default() {
+                // The two now share a file, so the copy needs a new one.
+                self.copy_log_start = LogOffset(0);
+            }
         }
         self.mark = newest.mark;
+        self.keep_runs(newest.timers)?;
         Ok(newest.rows)
     }
 
@@ -79,7 +93,17 @@ impl Saved {
         let rows = rows.map_err(invalid).doing("encode", &self.table.path)?;
         self.table.write(&rows)?;
         self.mark = mark.clone();
-        Ok(())
+        let timers = timers_in(changed.iter().filter_map(|(_, row)| row.as_ref()));
+        timers.map_or(Ok(()), |timers| self.keep_runs(timers))
+    }
+
+    fn keep_runs(&mut self, timers: TimersMark) -> Result<(), FileError> {
+        self.timers = timers;
+        self.runs.keep_only([&self.timers, &self.copy_timers])
+    }
+
+    pub fn owed(&mut self) -> Result<Owed, FileError> {
+        Ok(Owed::new(decode(self.read_table()?, &self.table.path)?.rows, self.runs.clone()))
     }
 
     /// Whether the table was found damaged while in use. Only [`rewrite`](Self::rewrite) mends it.
@@ -98,12 +122,19 @@ impl Saved {
         if self.copy_log_start >= self.mark.log_start {
             return Ok(());
         }
-        let pairs = self.read_table()?;
-        let mut bytes = postcard::to_stdvec(&pairs).map_err(invalid).doing("encode", &self.copy)?;
+        let (mut pairs, timers) = (self.read_table()?, self.runs.copy(&self.timers)?);
+        let mut encode = || {
+            let key = postcard::to_stdvec(&Key::Timers)?;
+            if let Some((_, row)) = pairs.iter_mut().find(|(own, _)| *own == key) {
+                *row = postcard::to_stdvec(&Row::Timers(timers.clone()))?;
+            }
+            postcard::to_stdvec(&pairs)
+        };
+        let mut bytes = encode().map_err(invalid).doing("encode", &self.copy)?;
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
         self.files.replace(&self.copy, |file| file.write_at(&bytes, 0))?;
         self.copy_log_start = self.mark.log_start;
-        Ok(())
+        self.runs.discard(&mem::replace(&mut self.copy_timers, timers), &self.timers)
     }
 
     fn read_table(&mut self) -> Result<Pairs, FileError> {
@@ -126,6 +157,7 @@ impl Saved {
 
 struct Decoded {
     mark: Mark,
+    timers: TimersMark,
     rows: Vec<Row>,
     pairs: Pairs,
 }
@@ -139,9 +171,14 @@ fn decode(pairs: Pairs, path: &Path) -> Result<Decoded, FileError> {
         .find_map(|row| if let Row::Mark(mark) = row { Some(mark.clone()) } else { None });
     Ok(Decoded {
         mark: mark.ok_or_else(|| invalid("it has no position")).doing("read", path)?,
+        timers: timers_in(rows.iter()).unwrap_or_default(),
         rows,
         pairs,
     })
+}
+
+fn timers_in<'a>(mut rows: impl Iterator<Item = &'a Row>) -> Option<TimersMark> {
+    rows.find_map(|row| if let Row::Timers(timers) = row { Some(timers.clone()) } else { None })
 }
 
 /// `None` for a file that is missing or damaged. Any other error may pass, so it stops the start.

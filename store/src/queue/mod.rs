@@ -11,7 +11,7 @@ pub(crate) use files::QueueFiles;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, futures::Notified};
 
 use crate::{Cursor, TopicId};
 
@@ -34,6 +34,7 @@ pub struct Queue {
     tail: Mutex<Tail>,
     pub(crate) cursors: Mutex<HashMap<GroupName, Cursor>>,
     grown: Notify,
+    stirred: Notify,
 }
 
 #[derive(Default)]
@@ -87,7 +88,8 @@ pub(crate) struct Arrival {
 
 impl Queue {
     pub(crate) fn new(key: QueueKey) -> Self {
-        Self { key, tail: Mutex::default(), cursors: Mutex::default(), grown: Notify::new() }
+        let (tail, cursors, grown, stirred) = Default::default();
+        Self { key, tail, cursors, grown, stirred }
     }
 
     pub fn id(&self) -> QueueId {
@@ -101,6 +103,16 @@ impl Queue {
 
     pub fn groups(&self) -> Vec<GroupName> {
         self.cursors.lock().keys().cloned().collect()
+    }
+
+    /// Waits until some group's floor is reset, or one of its leases changes in a way that may
+    /// let another pop through. It hears of all that happens after the call, polled or not.
+    pub fn stirred(&self) -> Notified<'_> {
+        self.stirred.notified()
+    }
+
+    pub(crate) fn stir(&self) {
+        self.stirred.notify_waiters();
     }
 
     /// Where the queue starts and ends, unconfirmed messages included.
@@ -138,7 +150,8 @@ impl Queue {
         self.grown.notify_waiters();
     }
 
-    pub(crate) fn is_retired(&self) -> bool {
+    /// Whether its topic was deleted, or the store has another value for it since a truncation.
+    pub fn is_retired(&self) -> bool {
         self.tail.lock().retired
     }
 

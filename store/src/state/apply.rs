@@ -10,8 +10,12 @@ use apogee_common::{
 };
 use foldhash::HashMap;
 
-use super::{Change, Cursor, Epoch, Lock, Progress, State, Step, Topic, TopicId, rows::Key};
-use crate::queue::{Arrival, Queue, QueueFiles, QueueKey};
+use super::{Change, Cursor, Epoch, Progress, State, Step, Topic, TopicId, Transaction, rows::Key};
+use crate::{
+    Timer, TimerKey, held,
+    queue::{Arrival, Queue, QueueFiles, QueueKey},
+    timers::Timers,
+};
 
 /// A record of a kind that this version does not know. It must never be skipped.
 pub(crate) struct UnknownRecord;
@@ -23,6 +27,8 @@ pub(crate) struct Applier {
     pub(super) dirty: HashMap<Key, Option<Arc<Queue>>>,
     /// The store time of the newest record. It never goes back, so queues are sorted by it.
     pub clock: Timestamp,
+    /// Where the latest checkpoint was taken.
+    pub(super) frozen_at: LogOffset,
     /// The latest bytes of the log that could not be read.
     damage: Range<LogOffset>,
 }
@@ -45,8 +51,8 @@ impl Arrival {
 }
 
 impl Applier {
-    pub fn resume(clock: Timestamp) -> Self {
-        Self { clock, ..Self::default() }
+    pub fn resume(frozen_at: LogOffset, clock: Timestamp) -> Self {
+        Self { frozen_at, clock, ..Self::default() }
     }
 
     pub fn is_clean(&self) -> bool {
@@ -59,11 +65,25 @@ impl Applier {
         files: &QueueFiles,
         record: &Record<'_>,
     ) -> Result<(), UnknownRecord> {
-        if record.topic == TopicName::STATE {
-            let changes = postcard::from_bytes(record.body).map_err(|_| UnknownRecord)?;
-            self.changes(state, changes, record.log_offset, record.stored_at);
-            return Ok(());
-        }
+        let changes = match record.topic {
+            TopicName::STATE => Change::decode(record.body)?,
+            TopicName::HELD => held::carried(record.properties)?,
+            _ => {
+                self.queued(state, files, record)?;
+                let is_copy = record.prepared_offset != LogOffset(0);
+                if is_copy { held::carried(record.properties)? } else { Vec::new() }
+            }
+        };
+        self.changes(state, changes, record.log_offset..record.end(), record.stored_at);
+        Ok(())
+    }
+
+    fn queued(
+        &mut self,
+        state: &State,
+        files: &QueueFiles,
+        record: &Record<'_>,
+    ) -> Result<(), UnknownRecord> {
         let known = state.topic(record.topic).filter(|topic| topic.queue(record.queue).is_some());
         let topic = known.or_else(|| self.revive(state, record)).ok_or(UnknownRecord)?;
         let (queue, offset) =
@@ -71,8 +91,9 @@ impl Applier {
         if self.stored_message(files, queue, record) {
             for group in queue.groups() {
                 self.update(queue, group, |cursor| {
-                    let passed = cursor.progress.as_mut().filter(|it| it.floor() > offset);
-                    passed.into_iter().for_each(|progress| progress.commit(offset));
+                    if cursor.floor() > Some(offset) {
+                        cursor.apply(Step::Commit(offset), record.stored_at);
+                    }
                 });
             }
         }
@@ -147,15 +168,31 @@ impl Applier {
         self.dirty.insert(Key::Queue(queue.key), Some(queue.clone()));
     }
 
-    pub fn changes(&mut self, state: &State, changes: Vec<Change>, at: LogOffset, time: Timestamp) {
+    /// Applies the changes of the record that lies at `record`.
+    #[inline]
+    pub fn changes(
+        &mut self,
+        state: &State,
+        changes: impl IntoIterator<Item = Change>,
+        record: Range<LogOffset>,
+        time: Timestamp,
+    ) {
         self.clock = self.clock.max(time);
         // Each change is at least a byte long, so this gives every topic an id within its record.
-        for (change, at) in changes.into_iter().zip(at.0..) {
-            self.change(state, change, LogOffset(at), time);
+        for (change, at) in changes.into_iter().zip(record.start.0..) {
+            self.change(state, change, &record, LogOffset(at), time);
         }
     }
 
-    fn change(&mut self, state: &State, change: Change, at: LogOffset, time: Timestamp) {
+    fn change(
+        &mut self,
+        state: &State,
+        change: Change,
+        record: &Range<LogOffset>,
+        at: LogOffset,
+        time: Timestamp,
+    ) {
+        let (offset, len) = (record.start, (record.end - record.start) as u32);
         match change {
             Change::OpenEpoch { id } => {
                 let mut epochs = state.epochs.write();
@@ -164,48 +201,96 @@ impl Applier {
                 self.dirty.insert(Key::Epoch(number), None);
             }
             Change::SetTopic(name, settings) => self.set_topic(state, name, settings, at, time),
-            Change::DeleteTopic(name) => {
-                let topic = state.topics.write().remove(&name);
-                for queue in topic.iter().flat_map(|topic| &topic.queues) {
-                    queue.retire();
-                    self.touch(queue);
-                    for group in queue.groups() {
-                        self.update(queue, group, |cursor| *cursor = Cursor::default());
-                    }
-                }
-                self.dirty.insert(Key::Topic(name), None);
-            }
+            Change::DeleteTopic(name) => self.delete_topic(state, name),
             Change::SetGroup(name, settings) => {
                 state.groups.write().insert(name.clone(), Arc::new(settings));
                 self.dirty.insert(Key::Group(name), None);
             }
             Change::DeleteGroup { group, forget_progress } => {
-                state.groups.write().remove(&group);
-                for queue in
-                    state.queues().iter().filter(|queue| queue.cursor(&group, |_| ()).is_some())
-                {
-                    self.update(queue, group.clone(), |cursor| {
-                        cursor.lock = None;
-                        cursor.progress.take_if(|_| forget_progress);
-                    });
-                }
-                self.dirty.insert(Key::Group(group), None);
+                self.delete_group(state, group, forget_progress);
             }
             Change::Consume { group, topic, queue, step } => {
-                if let Some(queue) =
-                    state.topic(&topic).as_ref().and_then(|topic| topic.queue(queue))
-                {
-                    self.update(queue, group, |cursor| match step {
-                        Step::Commit(floor) => {
-                            cursor.progress.get_or_insert_default().commit(floor)
-                        }
-                        Step::Ack(range) => cursor.progress.get_or_insert_default().ack(range),
-                        Step::Lock(client) => cursor.lock = Some(Lock { client, since: time }),
-                        Step::Unlock => cursor.lock = None,
-                    });
+                let (topic, mut is_stirred) = (state.topic(&topic), false);
+                if let Some(queue) = topic.as_ref().and_then(|topic| topic.queue(queue)) {
+                    self.update(queue, group, |cursor| is_stirred = cursor.apply(step, time));
+                    is_stirred.then(|| queue.stir());
                 }
             }
+            Change::SetMode(group, topic, mode) => {
+                state.modes.write().insert((group.clone(), topic.clone()), mode);
+                self.dirty.insert(Key::Mode(group, topic), None);
+            }
+            Change::Schedule { topic, due } => {
+                self.timers(state).set(Timer { key: TimerKey { due, offset }, len, topic }, false);
+            }
+            Change::PassTimers(key) => self.timers(state).pass(key),
+            Change::CancelTimer(timer) => self.timers(state).set(timer, true),
+            Change::RenewTimer(timer) => self.timers(state).set(timer, false),
+            Change::Prepare { topic, producer_group, immunity_millis } => {
+                let (checks, touched_at) = (0, time);
+                let open =
+                    Transaction { len, topic, producer_group, immunity_millis, checks, touched_at };
+                state.transactions.lock().insert(offset, open);
+                self.dirty.insert(Key::Transaction(offset), None);
+            }
+            Change::Checked(half) => {
+                if let Some(open) = state.transactions.lock().get_mut(&half) {
+                    (open.checks, open.touched_at) = (open.checks.saturating_add(1), time);
+                    self.dirty.insert(Key::Transaction(half), None);
+                }
+            }
+            Change::Settle(half) => {
+                state.transactions.lock().remove(&half);
+                self.settled(half);
+            }
         }
+    }
+
+    fn timers<'a>(&mut self, state: &'a State) -> &'a Timers {
+        self.dirty.insert(Key::Timers, None);
+        &state.timers
+    }
+
+    /// Most transactions open and end between two checkpoints, and never cost a row.
+    fn settled(&mut self, half: LogOffset) {
+        match half >= self.frozen_at {
+            true => self.dirty.remove(&Key::Transaction(half)),
+            false => self.dirty.insert(Key::Transaction(half), None),
+        };
+    }
+
+    /// Its timers stay until they are due, and are passed over then.
+    fn delete_topic(&mut self, state: &State, name: TopicName) {
+        let topic = state.topics.write().remove(&name);
+        for queue in topic.iter().flat_map(|topic| &topic.queues) {
+            queue.retire();
+            self.touch(queue);
+            for group in queue.groups() {
+                self.update(queue, group, |cursor| *cursor = Cursor::default());
+            }
+        }
+        let (id, mut open) = (topic.map(|topic| topic.id), state.transactions.lock());
+        open.extract_if(.., |_, it| Some(it.topic) == id).for_each(|(half, _)| self.settled(half));
+        self.forget_modes(state, |_, topic| *topic == name);
+        self.dirty.insert(Key::Topic(name), None);
+    }
+
+    fn delete_group(&mut self, state: &State, group: GroupName, forget_progress: bool) {
+        state.groups.write().remove(&group);
+        for queue in state.queues().iter().filter(|queue| queue.cursor(&group, |_| ()).is_some()) {
+            self.update(queue, group.clone(), |cursor| match forget_progress {
+                true => *cursor = Cursor::default(),
+                false => cursor.lock = None,
+            });
+        }
+        self.forget_modes(state, |own, _| *own == group);
+        self.dirty.insert(Key::Group(group), None);
+    }
+
+    fn forget_modes(&mut self, state: &State, is_gone: impl Fn(&GroupName, &TopicName) -> bool) {
+        let mut modes = state.modes.write();
+        let gone = modes.extract_if(.., |(group, topic), _| is_gone(group, topic));
+        self.dirty.extend(gone.map(|((group, topic), _)| (Key::Mode(group, topic), None)));
     }
 
     fn set_topic(

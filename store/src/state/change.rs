@@ -1,11 +1,17 @@
 //! The facts that the log holds besides messages.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use apogee_common::{GroupName, GroupSettings, QueueId, QueueOffset, TopicName, TopicSettings};
+use apogee_common::{
+    GroupName, GroupSettings, LogOffset, QueueId, QueueOffset, Timestamp, TopicName, TopicSettings,
+};
 use serde::{Deserialize, Serialize};
 
-/// A record on [`TopicName::STATE`] holds a list of these, in `postcard`'s encoding.
+use super::{Lease, Mode, TopicId, UnknownRecord};
+use crate::{Timer, TimerKey};
+
+/// A record on [`TopicName::STATE`] holds a list of these, in `postcard`'s encoding. A held
+/// message or a copy carries one.
 ///
 /// That encoding is positional. So variants are only ever added, at the end, and never altered.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +35,39 @@ pub enum Change {
         queue: QueueId,
         step: Step,
     },
+    SetMode(GroupName, TopicName, Mode),
+    /// Makes a timer of the held message that carries it. See [`Appender::due`](crate::Appender::due).
+    Schedule {
+        topic: TopicId,
+        due: Timestamp,
+    },
+    /// Ends every timer up to this one.
+    PassTimers(TimerKey),
+    /// The timer must be pending.
+    CancelTimer(Timer),
+    /// Sets a timer for a message whose earlier one ends in the same record.
+    RenewTimer(Timer),
+    /// Opens a transaction for the held message that carries it.
+    Prepare {
+        topic: TopicId,
+        producer_group: Arc<str>,
+        immunity_millis: Option<u64>,
+    },
+    /// A producer was asked about this transaction.
+    Checked(LogOffset),
+    /// Ends a transaction: a commit if the copy carries it, or else a rollback.
+    Settle(LogOffset),
+}
+
+impl Change {
+    pub(crate) fn encode(changes: &[Self], out: &mut Vec<u8>) {
+        // Only a map or list of unknown length could fail, and a change has none.
+        postcard::to_io(changes, out).expect("changes can be encoded");
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Vec<Self>, UnknownRecord> {
+        postcard::from_bytes(bytes).map_err(|_| UnknownRecord)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,4 +78,10 @@ pub enum Step {
     /// Gives the queue to a client, by its id.
     Lock(String),
     Unlock,
+    /// Hands out messages by POP, or changes their lease.
+    Lend(Range<QueueOffset>, Lease),
+    /// Sets the floor, and forgets all acks and leases.
+    Reset(QueueOffset),
+    /// Sets [`Cursor::is_moved`](super::Cursor::is_moved).
+    Moved(bool),
 }

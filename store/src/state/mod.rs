@@ -4,32 +4,36 @@
 
 mod apply;
 mod change;
+mod cursor;
+mod leases;
 mod progress;
 mod rows;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use apogee_common::{
     GroupName, GroupSettings, LogOffset, QueueId, Timestamp, TopicName, TopicSettings,
 };
 pub(crate) use apply::{Applier, UnknownRecord};
 pub use change::{Change, Step};
+pub use cursor::{Cursor, Lock};
 use foldhash::HashMap;
-use parking_lot::RwLock;
+pub use leases::{Lease, Leases};
+use parking_lot::{Mutex, RwLock};
 pub use progress::Progress;
 pub(crate) use rows::{Changed, Key, Row};
 use serde::{Deserialize, Serialize};
 
-use crate::Queue;
+use crate::{Queue, timers::Timers};
 
 /// The offset of the record that created a topic.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct TopicId(pub LogOffset);
+pub struct TopicId(pub(crate) LogOffset);
 
 /// A topic as it was at one moment. A change makes a new value with the same queues.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Topic {
-    pub(crate) id: TopicId,
+    pub id: TopicId,
     pub name: TopicName,
     pub settings: TopicSettings,
     /// When the topic lost its write permission, if it had it.
@@ -50,18 +54,27 @@ impl Topic {
     }
 }
 
-/// What a queue remembers of one group.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cursor {
-    pub progress: Option<Progress>,
-    pub lock: Option<Lock>,
+/// A half message that awaits its verdict.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transaction {
+    pub len: u32,
+    pub topic: TopicId,
+    pub producer_group: Arc<str>,
+    /// How long its producer asked to be left alone.
+    pub immunity_millis: Option<u64>,
+    pub checks: u32,
+    /// When it was last checked, or else stored.
+    pub touched_at: Timestamp,
 }
 
-/// The client that consumes a queue in order. When its lease ends is not the store's business.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lock {
-    pub client: String,
-    pub since: Timestamp,
+/// How a group's members are given a topic's queues, if they ask the broker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    Pull,
+    /// Each shares the queues of so many others; 0 means of all.
+    Pop {
+        share: u32,
+    },
 }
 
 /// A stretch of the log written by one master in one run. Two logs with the same epoch hold the
@@ -79,6 +92,10 @@ pub(crate) struct State {
     pub topics: RwLock<HashMap<TopicName, Arc<Topic>>>,
     pub groups: RwLock<HashMap<GroupName, Arc<GroupSettings>>>,
     pub epochs: RwLock<Vec<Epoch>>,
+    pub modes: RwLock<BTreeMap<(GroupName, TopicName), Mode>>,
+    pub timers: Timers,
+    /// By the offset of the half message.
+    pub transactions: Mutex<BTreeMap<LogOffset, Transaction>>,
 }
 
 impl State {
@@ -101,6 +118,9 @@ impl State {
         *self.topics.write() = new.topics.into_inner();
         *self.groups.write() = new.groups.into_inner();
         *self.epochs.write() = new.epochs.into_inner();
+        *self.modes.write() = new.modes.into_inner();
+        *self.transactions.lock() = new.transactions.into_inner();
+        self.timers.replace(new.timers);
         old.iter().for_each(|queue| queue.retire());
     }
 }

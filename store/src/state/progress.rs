@@ -27,6 +27,19 @@ impl Progress {
         self.acked.iter().map(|(&start, &end)| start..end)
     }
 
+    #[inline]
+    pub fn is_acked(&self, offset: QueueOffset) -> bool {
+        offset < self.floor || self.unacked_from(offset).start != offset
+    }
+
+    /// How many of the messages in `range` are not done.
+    pub fn unacked_in(&self, range: Range<QueueOffset>) -> u64 {
+        let start = range.start.max(self.floor);
+        let acked =
+            self.acked.range(..range.end).map(|(&from, &to)| to.min(range.end) - from.max(start));
+        (range.end - start) - acked.sum::<u64>()
+    }
+
     /// The first run of messages from `from` on that a pull delivers. A pull below the floor is
     /// a client that seeks, and is served in full.
     pub fn unacked_from(&self, from: QueueOffset) -> Range<QueueOffset> {
@@ -97,6 +110,9 @@ mod tests {
             for from in progress.floor.0..LEN {
                 let start = (from..).find(|&at| !done[at as usize]).unwrap();
                 let end = (start..LEN).find(|&at| done[at as usize]).unwrap_or(u64::MAX);
+                let left = done[from as usize..LEN as usize - 1].iter().filter(|&&done| !done);
+                let range = QueueOffset(from)..QueueOffset(LEN - 1);
+                assert_eq!(progress.unacked_in(range), left.count() as u64);
                 let run = progress.unacked_from(QueueOffset(from));
                 assert_eq!(run, QueueOffset(start)..QueueOffset(end));
             }

@@ -2,14 +2,16 @@
 
 use std::{mem, ops::Range, sync::Arc};
 
-use apogee_common::{GroupName, GroupSettings, QueueId, TopicName};
+use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Applier, Cursor, Epoch, State, Topic};
+use super::{Applier, Cursor, Epoch, Leases, Mode, State, Topic, Transaction};
 use crate::{
     checkpoint::Mark,
+    disk::FileError,
     queue::{Edge, Queue, QueueKey},
+    timers::{RunFiles, Timers, TimersMark},
 };
 
 /// Stored positionally, like [`Row`]: variants are only ever added, at the end.
@@ -21,6 +23,9 @@ pub(crate) enum Key {
     Topic(TopicName),
     Queue(QueueKey),
     Cursor(QueueKey, GroupName),
+    Mode(GroupName, TopicName),
+    Timers,
+    Transaction(LogOffset),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +37,11 @@ pub(crate) enum Row {
     Topic(Arc<Topic>, u32),
     Queue(QueueKey, Range<Edge>),
     Cursor(QueueKey, GroupName, Cursor),
+    /// A cursor that has leases or is moved.
+    FullCursor(QueueKey, GroupName, Cursor, Option<Leases>, bool),
+    Mode(GroupName, TopicName, Mode),
+    Timers(TimersMark),
+    Transaction(LogOffset, Transaction),
 }
 
 /// The rows that changed, each with its new value or `None` if it is gone.
@@ -44,6 +54,10 @@ impl Applier {
         dirty.extend(state.epochs.read().iter().map(|epoch| (Key::Epoch(epoch.number), None)));
         dirty.extend(state.groups.read().keys().map(|name| (Key::Group(name.clone()), None)));
         dirty.extend(state.topics.read().keys().map(|name| (Key::Topic(name.clone()), None)));
+        let modes = state.modes.read();
+        dirty.extend(modes.keys().cloned().map(|(group, topic)| (Key::Mode(group, topic), None)));
+        dirty.extend(state.transactions.lock().keys().map(|&half| (Key::Transaction(half), None)));
+        dirty.extend(state.timers.were_used().then_some((Key::Timers, None)));
         for queue in state.queues() {
             let cursors = queue.groups().into_iter().map(|group| Key::Cursor(queue.key, group));
             let keys = cursors.chain([Key::Queue(queue.key)]);
@@ -52,7 +66,8 @@ impl Applier {
     }
 
     /// Takes the layer of changes as it is now.
-    pub fn freeze(&mut self, state: &State) -> Changed {
+    pub fn freeze(&mut self, state: &State, position: LogOffset) -> Changed {
+        self.frozen_at = position;
         let row = |key: &Key, queue: Option<Arc<Queue>>| match key {
             Key::Mark => None,
             Key::Epoch(number) => state
@@ -72,7 +87,19 @@ impl Applier {
                 .filter(|queue| !queue.is_retired())
                 .map(|queue| Row::Queue(*key, queue.freeze())),
             Key::Cursor(key, group) => {
-                Some(Row::Cursor(*key, group.clone(), queue?.cursor(group, Cursor::clone)?))
+                let mut cursor = queue?.cursor(group, Cursor::clone)?;
+                Some(match (cursor.leases.take(), cursor.is_moved) {
+                    (None, false) => Row::Cursor(*key, group.clone(), cursor),
+                    (leases, moved) => Row::FullCursor(*key, group.clone(), cursor, leases, moved),
+                })
+            }
+            Key::Mode(group, topic) => {
+                let mode = *state.modes.read().get(&(group.clone(), topic.clone()))?;
+                Some(Row::Mode(group.clone(), topic.clone(), mode))
+            }
+            Key::Timers => Some(Row::Timers(state.timers.freeze())),
+            Key::Transaction(half) => {
+                Some(Row::Transaction(*half, state.transactions.lock().get(half)?.clone()))
             }
         };
         let rows = mem::take(&mut self.dirty).into_iter().map(|(key, queue)| {
@@ -85,7 +112,7 @@ impl Applier {
 
 impl State {
     /// Builds the state from all rows of a checkpoint, in any order.
-    pub fn from_rows(rows: Vec<Row>) -> Self {
+    pub fn from_rows(rows: Vec<Row>, runs: &RunFiles) -> Result<Self, FileError> {
         let mut state = Self::default();
         let mut queues = HashMap::default();
         let mut queue =
@@ -105,9 +132,19 @@ impl State {
                 Row::Cursor(key, group, cursor) => {
                     drop(queue(key).cursors.lock().insert(group, cursor))
                 }
+                Row::FullCursor(key, group, cursor, leases, is_moved) => {
+                    queue(key).cursors.lock().insert(group, Cursor { leases, is_moved, ..cursor });
+                }
+                Row::Mode(group, topic, mode) => {
+                    state.modes.get_mut().insert((group, topic), mode);
+                }
+                Row::Timers(mark) => state.timers = Timers::open(runs, &mark)?,
+                Row::Transaction(half, open) => {
+                    state.transactions.get_mut().insert(half, open);
+                }
             }
         }
         state.epochs.get_mut().sort_by_key(|epoch| epoch.number);
-        state
+        Ok(state)
     }
 }

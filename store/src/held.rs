@@ -1,0 +1,79 @@
+//! Messages that wait outside any queue, and records that carry changes.
+//!
+//! A delayed or half message is *held*: its record is on [`TopicName::HELD`]. Delivering it, like
+//! moving a message to or from a dead-letter topic, is one record, the copy, which also carries
+//! the changes that end the wait. So no crash can leave one without the other.
+
+use apogee_common::{
+    LogOffset, TopicName,
+    properties::{self, Properties},
+    record::Record,
+};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
+use crate::{Change, Entry, Timer, state::UnknownRecord};
+
+/// A list of changes, in `postcard`'s encoding and then Base64.
+const CHANGES: &[u8] = b"__APOGEE_STEP";
+/// The topic that a held message is meant for.
+const TOPIC: &[u8] = b"__APOGEE_TOPIC";
+
+/// Knows where a record is.
+pub trait Located {
+    fn location(&self) -> (LogOffset, u32);
+}
+
+impl Located for (LogOffset, u32) {
+    fn location(&self) -> (LogOffset, u32) {
+        *self
+    }
+}
+
+impl Located for Entry {
+    #[inline]
+    fn location(&self) -> (LogOffset, u32) {
+        (self.log_offset, self.len)
+    }
+}
+
+impl Located for Timer {
+    #[inline]
+    fn location(&self) -> (LogOffset, u32) {
+        (self.key.offset, self.len)
+    }
+}
+
+/// The topic that a held record is meant for, or `None` for any other record.
+pub fn held_for<'a>(record: &Record<'a>) -> Option<&'a str> {
+    let topic = record.properties.get(TOPIC).filter(|_| record.topic == TopicName::HELD);
+    str::from_utf8(topic?).ok()
+}
+
+/// Buffers for the properties of a record that carries changes.
+#[derive(Default)]
+pub(crate) struct Carrier {
+    encoded: Vec<u8>,
+    text: String,
+    properties: Vec<u8>,
+}
+
+impl Carrier {
+    pub fn properties(&mut self, own: &[u8], held_for: Option<&str>, changes: &[Change]) -> &[u8] {
+        self.encoded.clear();
+        self.text.clear();
+        self.properties.clear();
+        Change::encode(changes, &mut self.encoded);
+        BASE64_STANDARD_NO_PAD.encode_string(&self.encoded, &mut self.text);
+        self.properties.extend_from_slice(own);
+        if let Some(topic) = held_for {
+            properties::push(&mut self.properties, TOPIC, topic.as_bytes());
+        }
+        properties::push(&mut self.properties, CHANGES, self.text.as_bytes());
+        &self.properties
+    }
+}
+
+pub(crate) fn carried(properties: Properties<'_>) -> Result<Vec<Change>, UnknownRecord> {
+    let Some(text) = properties.get(CHANGES) else { return Ok(Vec::new()) };
+    Change::decode(&BASE64_STANDARD_NO_PAD.decode(text).map_err(|_| UnknownRecord)?)
+}

@@ -2,26 +2,32 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use apogee_client::RegistrarConfig;
+use apogee_client::{Client, RegistrarConfig};
 use apogee_common::config::ConfigError;
 use apogee_remoting::server::{ListenError, Listener};
 use apogee_store::{OpenError, Options, Store, Workers, WriteError};
-use tokio::{net::lookup_host, task::JoinSet};
+use tokio::{net::lookup_host, task::JoinSet, time::Instant};
 
 use crate::{
     config::BrokerConfig,
     front::{Capabilities, Session},
     groups::{Groups, Locks, Offsets},
     members::Members,
+    pop::Pops,
     produce::Produce,
     pull::Pulls,
+    retries::Retries,
     store_options::store_options,
+    timers::{Timers, delay::Delays},
     topics::{Routes, Topics},
     traffic::Traffic,
+    transactions::Transactions,
 };
 
 /// How often what has been silent for too long is forgotten.
 const SWEEP_PERIOD: Duration = Duration::from_secs(5);
+/// Clients give a request for their assignment 3 s.
+const ROUTE_PATIENCE: Duration = Duration::from_secs(1);
 const STOP_POLL: Duration = Duration::from_millis(1);
 /// Clients with `vipChannelEnabled` connect this far below the port in the route.
 const VIP_DISTANCE: u16 = 2;
@@ -96,6 +102,9 @@ impl Broker {
         tasks.spawn(parts.members.clone().keep_notifying(move |group| {
             enabled && groups.group(group).is_none_or(|settings| settings.notify_members)
         }));
+        tasks.spawn(parts.timers.clone().keep_firing());
+        tasks.spawn(parts.transactions.clone().keep_checking());
+        tasks.spawn(parts.pops.clone().keep_burying());
         tasks.spawn(sweep(parts.clone()));
         parts.routes.announced(&parts.topics).await;
         Ok(Self { address, tasks, workers, parts })
@@ -110,8 +119,18 @@ impl Broker {
     pub async fn stop(mut self) -> Result<(), WriteError> {
         self.parts.routes.withdraw().await;
         self.tasks.shutdown().await;
-        // A connection on another thread finishes its turn, and may answer commits in it.
-        while Arc::strong_count(&self.parts) > 1 {
+        // A connection on another thread finishes its turn, and may answer commits in it. So does
+        // a round of background work.
+        let Capabilities { timers, transactions, pops, .. } = &*self.parts;
+        let users = || {
+            let background = [
+                Arc::strong_count(timers),
+                Arc::strong_count(transactions),
+                Arc::strong_count(pops),
+            ];
+            background.into_iter().fold(Arc::strong_count(&self.parts), usize::max)
+        };
+        while users() > 1 {
             tokio::time::sleep(STOP_POLL).await;
         }
         let offsets_written = self.parts.offsets.write();
@@ -132,6 +151,18 @@ fn assemble(
     let groups = Arc::new(Groups::new(store.clone(), config.auto_create_subscription_group));
     let members = Arc::new(Members::new(config.channel_expired_timeout));
     let traffic = Arc::new(Traffic::default());
+    let pulls = Arc::new(Pulls::new(
+        store.clone(),
+        topics.clone(),
+        groups.clone(),
+        offsets.clone(),
+        members.clone(),
+        traffic.clone(),
+        &config,
+    ));
+    let delays = Delays::new(&config);
+    let retries =
+        Arc::new(Retries::new(store.clone(), topics.clone(), groups.clone(), delays.clone()));
     let registration = RegistrarConfig {
         name_servers: config.namesrv_addr.clone(),
         cluster: config.broker_cluster_name.clone(),
@@ -145,14 +176,19 @@ fn assemble(
     Ok(Capabilities {
         routes: Arc::new(Routes::start(registration, &topics)),
         produce: Produce::new(store.clone(), topics.clone(), traffic.clone(), &config),
-        pulls: Pulls::new(
+        pops: Arc::new(Pops::new(
             store.clone(),
             topics.clone(),
-            groups.clone(),
-            members.clone(),
-            traffic.clone(),
-            &config,
-        ),
+            offsets.clone(),
+            pulls.clone(),
+            retries.clone(),
+            delays.clone(),
+        )),
+        timers: Arc::new(Timers::new(store.clone(), delays)),
+        transactions: Arc::new(Transactions::new(store.clone(), members.clone(), config.clone())),
+        cluster: Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE),
+        peers: Default::default(),
+        started: Instant::now(),
         locks: Locks::new(store.clone(), config.queue_lock_lease),
         store: store.clone(),
         config,
@@ -160,6 +196,8 @@ fn assemble(
         groups,
         offsets,
         members,
+        pulls,
+        retries,
         traffic,
     })
 }

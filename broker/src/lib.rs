@@ -6,7 +6,8 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `topics` | Which topics exist, who may use them, and telling name servers |
-//! | `produce`, `pull` | Messages in and out |
+//! | `produce`, `pull`, `pop` | Messages in and out |
+//! | `timers`, `transactions`, `retries` | Messages that wait, and their `copies` |
 //! | `groups` | What is stored about a group: settings, offsets, queue locks |
 //! | `members` | Who is connected, and what each subscribes to |
 //! | `traffic` | Counts and rates, for operators |
@@ -15,14 +16,19 @@
 
 mod broker;
 pub mod config;
+mod copies;
 mod front;
 mod groups;
 mod members;
+mod pop;
 mod produce;
 mod pull;
+mod retries;
 mod store_options;
+mod timers;
 mod topics;
 mod traffic;
+mod transactions;
 
 pub use apogee_store::OpenError;
 pub use broker::{Broker, StartError};

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use apogee_common::config::syntax::{
-    Choice, FLAG, FilePath, HOST, HOST_AND_PORT, HourOfDay, Hours, Ip, List, Millis, NAME, Number,
-    Optional, PermissionBits, Seconds,
+    Choice, DelayLevels, FLAG, FilePath, HOST, HOST_AND_PORT, HourOfDay, Hours, Ip, List, Millis,
+    NAME, Number, Optional, PermissionBits, Seconds,
 };
 use apogee_common::config::{rocketmq_home, user_home};
 use apogee_common::{Permission, TopicSettings};
+use apogee_remoting::protocol::pop::ConsumeMode;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -50,6 +51,11 @@ pub enum FlushDiskType {
 
 const FLUSH: Choice<FlushDiskType> =
     Choice(&[("ASYNC_FLUSH", FlushDiskType::Async), ("SYNC_FLUSH", FlushDiskType::Sync)]);
+
+const MODE: Choice<ConsumeMode> = Choice(&[("PULL", ConsumeMode::Pull), ("POP", ConsumeMode::Pop)]);
+
+const LEVEL_SECONDS: [u64; 18] =
+    [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
 
 apogee_common::settings! {
     /// What a broker reads at start. It must pass [`check`](Self::check) before it is used.
@@ -119,6 +125,23 @@ apogee_common::settings! {
         "defaultQueryMaxNum" => default_query_max_num: usize = 32, Number(1..=INT_MAX as usize);
         /// Whether a pull logs and skips a damaged record, instead of failing and naming it.
         "skipDamagedMessages" => skip_damaged_messages: bool = false, FLAG;
+        "enablePropertyFilter" => enable_property_filter: bool = true, FLAG;
+        "defaultMessageRequestMode" =>
+            default_message_request_mode: ConsumeMode = ConsumeMode::Pull, MODE;
+        "defaultPopShareQueueNum" => default_pop_share_queue_num: i32 = -1, Number(-1..=i32::MAX);
+
+        "messageDelayLevel" => message_delay_level: Vec<Duration> =
+            LEVEL_SECONDS.map(Duration::from_secs).into(), DelayLevels;
+        "timerMaxDelaySec" =>
+            timer_max_delay: Duration = Duration::from_secs(366 * 86_400), Seconds(0..=INT_MAX);
+        "recallMessageEnable" => recall_message_enable: bool = true, FLAG;
+        "transactionTimeOut" => transaction_timeout: Duration = Duration::from_secs(6), PERIOD;
+        "transactionCheckInterval" =>
+            transaction_check_interval: Duration = Duration::from_secs(30), PERIOD;
+        "transactionCheckMax" => transaction_check_max: u32 = 15, Number(0..=INT_MAX);
+        "rejectTransactionMessage" => reject_transaction_message: bool = false, FLAG;
+        "traceTopicEnable" => trace_topic_enable: bool = false, FLAG;
+        "msgTraceTopicName" => msg_trace_topic_name: String = "RMQ_SYS_TRACE_TOPIC".into(), NAME;
 
         "flushDiskType" => flush_disk_type: FlushDiskType = FlushDiskType::Async, FLUSH;
         /// How often the log is flushed under `ASYNC_FLUSH`.

@@ -1,7 +1,5 @@
 //! The ways to answer a request: at once, from a thread that may block, or once the log has settled.
 
-use std::sync::Arc;
-
 use apogee_common::LogOffset;
 use apogee_remoting::{
     frame::Head,
@@ -23,6 +21,18 @@ pub struct Answer<H = ()> {
 
 pub type Answered<H = ()> = Result<Answer<H>, Refused>;
 
+/// The end of the log after a change, and what to say once that has settled.
+pub type Changed<H = ()> = (LogOffset, Answer<H>);
+
+pub fn changed<H>(end: LogOffset, header: H) -> Changed<H> {
+    (end, Answer { header, body: Vec::new() })
+}
+
+/// How many items a list may have. Each has bounded text, so that they fit into a reply.
+pub fn list_limit(asked: u32) -> usize {
+    asked.min(10_000) as usize
+}
+
 pub fn done() -> Answered {
     fields(())
 }
@@ -35,7 +45,7 @@ pub fn json(body: &impl Serialize) -> Answered {
     Ok(Answer { header: (), body: json::to_vec(body) })
 }
 
-fn encode<H: Header<'static>>(request: Head, answer: Answered<H>) -> Vec<u8> {
+pub fn encode<H: Header<'static>>(request: Head, answer: Answered<H>) -> Vec<u8> {
     let mut frame = Vec::new();
     match answer {
         Ok(answer) => Reply::new(request, &mut frame).ok(&answer.header, &answer.body),
@@ -72,46 +82,59 @@ impl Call<'_> {
         request: R,
         work: impl FnOnce(&Capabilities, R) -> Answered<H> + Send + 'static,
     ) {
-        let (parts, turns, head) =
-            (self.session.parts.clone(), self.session.blocking.clone(), self.request);
-        self.replies.defer(self.request_len, async move {
-            encode(head, off_reactor(&turns, move || work(&parts, request)).await)
-        });
+        let (parts, turns) = (self.session.parts.clone(), self.session.blocking.clone());
+        self.later(async move { off_reactor(&turns, move || work(&parts, request)).await });
     }
 
     /// For a change: it is answered as a send is.
-    pub fn settled(self, end: LogOffset, answer: Answer) {
-        self.settled_then(end, answer, async |_| {});
+    pub fn settled<H: Header<'static> + Send + 'static>(self, (end, answer): Changed<H>) {
+        if self.request.is_one_way() || self.session.parts.store.is_settled(end) {
+            return self.now(answer);
+        }
+        let (settled, head) = (settle(&self.session.parts, end), self.request);
+        self.replies
+            .defer(answer.body.len(), async move { encode(head, settled.await.map(|()| answer)) });
+    }
+
+    /// For a change that must first read the disk.
+    pub fn changing<R: Send + 'static, H: Header<'static> + Send + 'static>(
+        self,
+        request: R,
+        work: impl FnOnce(&Capabilities, R) -> Result<Changed<H>, Refused> + Send + 'static,
+    ) {
+        let (parts, turns) = (self.session.parts.clone(), self.session.blocking.clone());
+        self.later(async move {
+            let own = parts.clone();
+            let (end, answer) = off_reactor(&turns, move || work(&own, request)).await?;
+            settle(&parts, end).await.map(|()| answer)
+        });
     }
 
     /// For a change to routes: whoever hears of success can expect name servers to know it.
     pub fn announced(self, end: LogOffset) {
-        let answer = Answer { header: (), body: Vec::new() };
-        self.settled_then(end, answer, |parts| async move {
-            parts.routes.announced(&parts.topics).await
+        let (settled, parts) = (settle(&self.session.parts, end), self.session.parts.clone());
+        self.later(async move {
+            settled.await?;
+            parts.routes.announced(&parts.topics).await;
+            done()
         });
     }
 
-    fn settled_then<F: Future<Output = ()> + Send>(
+    pub fn later<H: Header<'static>>(
         self,
-        end: LogOffset,
-        answer: Answer,
-        then: impl FnOnce(Arc<Capabilities>) -> F + Send + 'static,
+        answer: impl Future<Output = Answered<H>> + Send + 'static,
     ) {
-        let (parts, head) = (self.session.parts.clone(), self.request);
-        let settled = timeout(parts.config.sync_flush_timeout, parts.store.settled(end));
-        self.replies.defer(answer.body.len(), async move {
-            let result = match settled.await {
-                Ok(Ok(())) => {
-                    then(parts).await;
-                    Ok(answer)
-                }
-                Ok(Err(error)) => Err(error.into()),
-                Err(_) => {
-                    Err(Refused::new(status::UNAVAILABLE, "the change is made but not yet on disk"))
-                }
-            };
-            encode(head, result)
-        });
+        let head = self.request;
+        self.replies.defer(self.request_len, async move { encode(head, answer.await) });
     }
+}
+
+/// Waits until a client may be told of the records up to `end`.
+pub fn settle(
+    parts: &Capabilities,
+    end: LogOffset,
+) -> impl Future<Output = Result<(), Refused>> + use<> {
+    let settled = timeout(parts.config.sync_flush_timeout, parts.store.settled(end));
+    let late = |_| Refused::new(status::UNAVAILABLE, "the change is made but not yet on disk");
+    async move { Ok(settled.await.map_err(late)??) }
 }

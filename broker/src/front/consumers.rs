@@ -18,12 +18,13 @@ use apogee_remoting::{
 
 use super::{
     Session,
-    answer::{Answer, Answered, done, json},
+    answer::{Answered, Changed, done, json},
     refusal::Refused,
+    transactions,
 };
 use crate::{
     groups::{GroupError, Groups, Locks},
-    members::{Client, ConnectionId, Members},
+    members::{Client, ConnectionId, Members, Notice},
     topics::Topics,
 };
 
@@ -62,8 +63,15 @@ impl Session {
             address: peer.address(),
             language: request.language.name(),
             version: request.version,
-            notify: Box::new(move |group| {
-                peer.notify(code::MEMBERS_CHANGED, &MembersChanged { group: group.clone() })
+            notify: Box::new(move |notice| match notice {
+                Notice::MembersChanged(group) => peer.notify(
+                    code::MEMBERS_CHANGED,
+                    &MembersChanged { group: group.clone() },
+                    &[],
+                ),
+                Notice::Check(half) => {
+                    peer.notify(code::CHECK_TRANSACTION, &transactions::check(half), half.bytes)
+                }
             }),
         }
     }
@@ -82,8 +90,11 @@ pub fn heartbeat(
     for consumer in beat.consumers {
         match groups.admit(&consumer.group) {
             Ok(settings) => {
-                // Consumers must get in even while the store takes no writes; the next beat retries.
-                topics.ensure_retry_topic(&consumer.group, settings.retry_queues).ok();
+                // Tools find a group's brokers through the route of this topic. Consumers must get
+                // in even while the store takes no writes; the next beat tries again.
+                if settings.retry_queues > 0 {
+                    topics.own(consumer.group.retry_topic(), settings.retry_queues).ok();
+                }
                 members.heard_consumer(&client, consumer);
             }
             // The client's other groups are in the same beat, so only this one's pulls fail.
@@ -170,11 +181,7 @@ fn places(request: &LockQueues) -> impl Iterator<Item = (TopicName, QueueId)> {
     request.queues.iter().map(|queue| (queue.topic.clone(), queue.queue))
 }
 
-pub fn lock(
-    locks: &Locks,
-    groups: &Groups,
-    request: LockQueues,
-) -> Result<(LogOffset, Answer), Refused> {
+pub fn lock(locks: &Locks, groups: &Groups, request: LockQueues) -> Result<Changed, Refused> {
     check_client_id(&request.client_id)?;
     groups.admit(&request.group)?;
     let (held, end) = locks.lock(&request.group, &request.client_id, places(&request))?;

@@ -1,4 +1,4 @@
-//! Which handler serves which request, apart from sends and pulls. Any other is refused.
+//! Which handler serves which request, apart from those on the data path. Any other is refused.
 
 use apogee_remoting::{
     frame::Frame,
@@ -9,11 +9,11 @@ use apogee_remoting::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Session,
-    answer::{Call, done},
-    consumers, lookup, offsets,
+    Session, acks,
+    answer::{Call, changed},
+    assignments, consumers, lookup, offsets, pull,
     refusal::Refused,
-    settings, stats,
+    reset, retries, settings, stats, timers, transactions,
 };
 
 /// Bodies are parsed on the reactor, which a larger one would keep from other connections.
@@ -24,7 +24,12 @@ fn body<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T, Refused> {
 }
 
 impl Session {
-    pub(super) fn dispatch(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
+    pub(super) fn dispatch(
+        &self,
+        code: i32,
+        frame: &Frame<'_>,
+        replies: &mut Replies,
+    ) -> Result<(), Refused> {
         let (head, p) = (frame.head(), &*self.parts);
         let request_len =
             frame.body.len() + frame.fields().map(|(_, value)| value.len()).sum::<usize>();
@@ -34,7 +39,7 @@ impl Session {
             return Err(Refused::new(status::INVALID_PARAMETER, cause));
         }
         let call = Call { session: self, request: head, request_len, replies };
-        match head.code {
+        match code {
             code::HEARTBEAT => call.now(consumers::heartbeat(
                 &p.members,
                 &p.groups,
@@ -50,20 +55,58 @@ impl Session {
                 consumers::describe(&p.members, &p.locks, request)
             }),
             code::GET_PRODUCERS => call.now(consumers::producers(&p.members, frame.header()?)?),
-            code::LOCK_QUEUES => {
-                let (end, answer) = consumers::lock(&p.locks, &p.groups, body(frame)?)?;
-                call.settled(end, answer);
-            }
+            code::LOCK_QUEUES => call.settled(consumers::lock(&p.locks, &p.groups, body(frame)?)?),
             code::UNLOCK_QUEUES => {
-                call.settled(consumers::unlock(&p.locks, body(frame)?)?, done()?)
+                call.settled(changed(consumers::unlock(&p.locks, body(frame)?)?, ()))
+            }
+            code::CHECK_FILTER => call.now(pull::check_filter(&p.config, body(frame)?)?),
+            code::GET_ASSIGNMENTS => {
+                call.later(assignments::assign(self.parts.clone(), body(frame)?))
+            }
+            code::SET_CONSUME_MODE => call.settled(assignments::set_mode(p, body(frame)?)?),
+
+            code::BATCH_ACK => call.settled(acks::batch(&p.pops, &body(frame)?)?),
+            code::EXTEND => call.settled(acks::extend(&p.pops, &frame.header()?, frame.header()?)?),
+            code::AWAIT_AVAILABLE => call.later(self.await_available(&frame.header()?)?),
+            code::SEND_BACK => {
+                call.changing(frame.header()?, |p, it| retries::send_back(&p.retries, it))
+            }
+            code::LIST_DEAD_LETTERS => {
+                call.blocking(frame.header()?, |p, it| retries::dead_letters(&p.retries, it))
+            }
+            code::REPLAY_DEAD_LETTERS => {
+                call.changing(frame.header()?, |p, it| retries::replay(&p.retries, it))
+            }
+            code::LIST_HOLES => {
+                call.blocking(frame.header()?, |p, it| retries::holes(&p.topics, &p.pops, it))
+            }
+
+            code::RECALL => call.changing(frame.header()?, timers::recall),
+            code::RESCHEDULE => call.changing(frame.header()?, timers::reschedule),
+            code::LIST_TIMERS => call.blocking(frame.header()?, timers::list),
+            code::LIST_TRANSACTIONS => {
+                call.blocking(frame.header()?, |p, it| transactions::list(&p.transactions, it))
+            }
+            code::SETTLE_TRANSACTION => {
+                call.changing(frame.header()?, |p, it| transactions::settle(&p.transactions, it))
             }
 
             code::GET_COMMITTED_OFFSET => call.blocking(frame.header()?, |p, request| {
                 offsets::committed(&p.topics, &p.offsets, request)
             }),
             code::COMMIT_OFFSET => {
-                call.now(offsets::commit(&p.topics, &p.groups, &p.offsets, frame.header()?)?)
+                let is_member =
+                    |group: &str| p.members.consumer_id(group, self.connection()).is_some();
+                call.now(offsets::commit(
+                    &p.topics,
+                    &p.groups,
+                    &p.offsets,
+                    is_member,
+                    frame.header()?,
+                )?)
             }
+            code::RESET_OFFSETS => call.changing(frame.header()?, reset::reset),
+            code::SKIP_MESSAGES => call.changing(frame.header()?, reset::skip),
             code::GET_MIN_OFFSET => {
                 call.now(offsets::end(&p.topics, &p.store, frame.header()?, |span| span.start)?)
             }
@@ -94,11 +137,12 @@ impl Session {
             code::GET_ALL_TOPICS => {
                 call.blocking((), |p, ()| settings::all_topics(&p.topics, &p.store))
             }
-            code::UPDATE_GROUP => {
-                call.settled(settings::update_group(&p.groups, &p.store, body(frame)?)?, done()?)
-            }
-            code::DELETE_GROUP => call
-                .settled(settings::delete_group(&p.groups, &p.offsets, frame.header()?)?, done()?),
+            code::UPDATE_GROUP => call
+                .settled(changed(settings::update_group(&p.groups, &p.store, body(frame)?)?, ())),
+            code::DELETE_GROUP => call.settled(changed(
+                settings::delete_group(&p.groups, &p.offsets, frame.header()?)?,
+                (),
+            )),
             code::GET_ALL_GROUPS => call.blocking((), |p, ()| settings::all_groups(&p.store)),
             code::GET_BROKER_CONFIG => call.now(settings::config(&p.config, &p.topics, &p.store)?),
             code::UPDATE_BROKER_CONFIG => {

@@ -11,7 +11,7 @@ use super::{
     answer::{Answer, Answered},
     refusal::Refused,
 };
-use crate::config::BrokerConfig;
+use crate::{config::BrokerConfig, copies};
 
 /// RocketMQ's `maxMsgsNumBatch`.
 const MAX_MESSAGES: usize = 64;
@@ -46,5 +46,11 @@ pub fn by_offset(store: &Store, FindByOffset { offset, .. }: FindByOffset) -> An
     let none = || {
         Refused::new(status::SYSTEM_ERROR, format_args!("no message starts at log offset {offset}"))
     };
-    Ok(Answer { header: (), body: store.message_at(offset)?.ok_or_else(none)? })
+    if let Some(body) = store.message_at(offset)? {
+        return Ok(Answer { header: (), body });
+    }
+    // The id that a delayed or half message's sender was given.
+    let mut body = Vec::new();
+    copies::show(&copies::parse(&store.held_at(offset)?.ok_or_else(none)?)?, 0, &mut body);
+    Ok(Answer { header: (), body })
 }

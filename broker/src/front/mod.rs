@@ -1,15 +1,23 @@
 //! The remoting front door: decodes each request, calls a capability and encodes the result.
 
+mod acks;
 mod answer;
+mod assignments;
 mod consumers;
 mod dispatch;
 mod lookup;
 mod offsets;
+mod pop;
 mod pull;
 mod refusal;
+mod reply;
+mod reset;
+mod retries;
 mod send;
 mod settings;
 mod stats;
+mod timers;
+mod transactions;
 
 use std::{
     mem,
@@ -19,12 +27,16 @@ use std::{
     time::Duration,
 };
 
+use acks::Acks;
+use apogee_client::Client;
 use apogee_remoting::{
-    frame::Frames,
+    frame::{Form, Frames, Head},
     protocol::code,
     server::{self, Peer, Replies},
 };
 use apogee_store::Store;
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
     time::{Instant, Sleep, sleep},
@@ -34,10 +46,14 @@ use crate::{
     config::BrokerConfig,
     groups::{Groups, Locks, Offsets},
     members::{ConnectionId, Members},
+    pop::Pops,
     produce::{Produce, Sends},
     pull::Pulls,
+    retries::Retries,
+    timers::Timers,
     topics::{Routes, Topics},
     traffic::Traffic,
+    transactions::Transactions,
 };
 
 /// How many of one connection's requests may wait for the disk at once, each with its reply.
@@ -58,8 +74,17 @@ pub struct Capabilities {
     pub locks: Locks,
     pub members: Arc<Members>,
     pub produce: Produce,
-    pub pulls: Pulls,
+    pub pulls: Arc<Pulls>,
+    pub pops: Arc<Pops>,
+    pub retries: Arc<Retries>,
+    pub timers: Arc<Timers>,
+    pub transactions: Arc<Transactions>,
     pub traffic: Arc<Traffic>,
+    /// For the routes of other brokers.
+    pub cluster: Client,
+    /// The open connections, for requests that one client's causes us to make of another.
+    pub peers: Mutex<HashMap<ConnectionId, Peer>>,
+    pub started: Instant,
 }
 
 /// One client connection.
@@ -76,6 +101,7 @@ pub struct Session {
 impl Session {
     pub fn new(parts: Arc<Capabilities>, peer: Peer) -> Self {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
+        parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
         Self { parts, peer, blocking, is_sending: false, held_up: None }
     }
 
@@ -84,25 +110,44 @@ impl Session {
     }
 }
 
+/// The binary header has 16 bits for a code, which cuts POP's short.
+#[inline]
+fn full_code(head: Head) -> i32 {
+    const LONG: [i32; 5] =
+        [code::POP, code::ACK, code::EXTEND, code::AWAIT_AVAILABLE, code::BATCH_ACK];
+    let is_meant = |long: &i32| head.form == Form::Binary && long & 0xFFFF == head.code;
+    LONG.into_iter().find(is_meant).unwrap_or(head.code)
+}
+
 impl server::Session for Session {
     fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
-        let mut sends = Sends::default();
+        let (mut sends, mut acks) = (Sends::default(), Acks::default());
         self.is_sending = false;
         while !replies.is_full()
             && let Some(frame) = frames.next()
         {
-            let head = frame.head();
-            let is_send = matches!(head.code, code::SEND | code::SEND_SHORT | code::SEND_BATCH);
-            // Any other request must see the sends that came before it.
-            if !sends.is_empty() && (!is_send || sends.is_full()) {
+            let (head, code) = (frame.head(), full_code(frame.head()));
+            let is_send = matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH);
+            // Any other request must see the sends or acks that came before it. A verdict need
+            // not, since it answers a send that has been answered.
+            if !sends.is_empty() && (!is_send && code != code::END_TRANSACTION || sends.is_full()) {
                 self.store_sends(mem::take(&mut sends), replies);
             }
-            let served = match head.code {
-                // Go answers one-way notices.
-                _ if head.is_reply() => Ok(()),
-                _ if is_send => self.add_send(&frame, &mut sends),
+            if !acks.is_empty() && (code != code::ACK || acks.is_full()) {
+                self.store_acks(&mut acks, replies);
+            }
+            let served = match code {
+                _ if head.is_reply() => {
+                    self.peer.answered(head);
+                    Ok(())
+                }
+                _ if is_send => self.add_send(&frame, &mut sends, replies),
                 code::PULL | code::LITE_PULL => self.pull(&frame, replies),
-                _ => self.dispatch(&frame, replies),
+                code::POP => self.pop(&frame, replies),
+                code::ACK => acks.add(&frame),
+                code::END_TRANSACTION => self.end_transaction(&frame, replies),
+                code::SEND_REPLY | code::SEND_REPLY_SHORT => self.reply(&frame, replies),
+                _ => self.dispatch(code, &frame, replies),
             };
             if let Err(refusal::Refused(refusal)) = served {
                 replies.to(head).refuse(&refusal);
@@ -111,6 +156,9 @@ impl server::Session for Session {
         }
         if !sends.is_empty() {
             self.store_sends(sends, replies);
+        }
+        if !acks.is_empty() {
+            self.store_acks(&mut acks, replies);
         }
     }
 
@@ -133,5 +181,6 @@ impl server::Session for Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.parts.members.disconnected(self.connection());
+        self.parts.peers.lock().remove(&self.connection());
     }
 }

@@ -6,6 +6,7 @@ use apogee_common::QueueOffset;
 use apogee_remoting::{
     frame::{Frame, Head},
     protocol::{
+        members::CheckFilter,
         pull::{Pull as Request, Pulled},
         status,
     },
@@ -17,11 +18,19 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Capabilities, Session, answer::off_reactor, refusal::Refused};
-use crate::pull::{Batch, Filter, Outcome, Pull, Wanted};
+use super::{
+    Capabilities, Session,
+    answer::{Answered, done, off_reactor},
+    refusal::Refused,
+};
+use crate::{
+    config::BrokerConfig,
+    members::SubscriptionError,
+    pull::{Batch, Filter, FilterError, Outcome, Pull, Wanted},
+};
 
 /// Well below the time after which a silent connection is closed.
-const MAX_HOLD: Duration = Duration::from_secs(60);
+pub const MAX_HOLD: Duration = Duration::from_secs(60);
 
 impl Session {
     pub(super) fn pull(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
@@ -33,14 +42,15 @@ impl Session {
             request.queue,
         )?;
         let wanted = self.wanted(&request)?;
-        if let (true, Ok(offset)) = (request.has(Request::COMMIT), request.commit_offset.try_into())
-        {
-            parts.offsets.commit(&pull.group, &pull.topic.name, &pull.queue, QueueOffset(offset));
+        let commit = request.commit_offset.try_into().ok().map(QueueOffset);
+        let commit = commit.filter(|_| request.has(Request::COMMIT));
+        if let Some(offset) = commit {
+            parts.offsets.commit(&pull.group, &pull.topic.name, &pull.queue, offset);
         }
         let wait =
             u64::try_from(request.wait_millis).ok().filter(|_| request.has(Request::MAY_WAIT));
         let hold = wait.map_or(Duration::ZERO, Duration::from_millis).min(MAX_HOLD);
-        let answered = parts.pulls.read(&pull, &wanted, Wait::Never, |batch| {
+        let answered = parts.pulls.pull(&pull, &wanted, commit, Wait::Never, |batch| {
             let is_final = batch.outcome != Outcome::NothingNew || hold.is_zero();
             is_final.then(|| answer(&pull, &batch, replies.to(head)))
         });
@@ -51,7 +61,7 @@ impl Session {
                     (parts.clone(), self.blocking.clone(), Instant::now() + hold);
                 let subscribed = (!request.has(Request::HAS_SUBSCRIPTION))
                     .then_some(request.subscription_version);
-                let held = Held { parts, turns, head, pull, wanted, subscribed, deadline };
+                let held = Held { parts, turns, head, pull, wanted, commit, subscribed, deadline };
                 replies.defer(request.expression.map_or(0, str::len), held.reply(answered.is_ok()));
             }
             Err(error) => return Err(error.into()),
@@ -76,14 +86,31 @@ impl Session {
                 request.subscription_version,
             )?
         };
+        let is_sql = matches!(filter, Filter::Sql(_));
+        if request.expression_type == Some(Filter::SQL) && !is_sql {
+            return Err(SubscriptionError::Stale.into());
+        }
         Ok(Wanted {
             from: request.offset.try_into().ok().map(QueueOffset),
             // Go's pull consumer asks for 0 by default, and RocketMQ gives it one.
             max_messages: positive(request.max_messages).unwrap_or(1),
             max_bytes: request.max_bytes.and_then(positive).unwrap_or(usize::MAX),
-            filter,
+            filter: allowed(&self.parts.config, filter)?,
         })
     }
+}
+
+#[inline]
+pub fn allowed(config: &BrokerConfig, filter: Filter) -> Result<Filter, FilterError> {
+    let is_off = matches!(filter, Filter::Sql(_)) && !config.enable_property_filter;
+    if is_off { Err(FilterError::SqlOff) } else { Ok(filter) }
+}
+
+/// 46.
+pub fn check_filter(config: &BrokerConfig, CheckFilter { subscription }: CheckFilter) -> Answered {
+    let kind = subscription.expression_type.unwrap_or_default();
+    allowed(config, Filter::parse(&kind, &subscription.expression)?)?;
+    done()
 }
 
 #[inline]
@@ -111,6 +138,7 @@ struct Held {
     head: Head,
     pull: Pull,
     wanted: Wanted,
+    commit: Option<QueueOffset>,
     /// The version that the pull named, if its filter comes from heartbeats.
     subscribed: Option<i64>,
     deadline: Instant,
@@ -134,7 +162,7 @@ impl Held {
             if let Some(end) = waits_at {
                 let Self { parts, pull, .. } = &*self;
                 // At the deadline the read below answers with whatever there is.
-                timeout_at(self.deadline, parts.store.arrival(&pull.queue, end)).await.ok();
+                timeout_at(self.deadline, parts.pulls.news(pull, end)).await.ok();
                 self.pull = parts.pulls.allow(
                     pull.connection,
                     pull.group.clone(),
@@ -146,7 +174,7 @@ impl Held {
                     let Pull { group, connection, topic, .. } = &self.pull;
                     let filter =
                         self.parts.members.filter(group, *connection, &topic.name, version);
-                    self.wanted.filter = filter.unwrap_or(Filter::All);
+                    self.wanted.filter = allowed(&self.parts.config, filter?)?;
                 }
             }
             let may_hold = waits_at.is_some() && Instant::now() < self.deadline;
@@ -174,7 +202,7 @@ impl Held {
     }
 
     fn read(&self, wait: Wait, may_hold: bool) -> Result<Attempt, ReadError> {
-        self.parts.pulls.read(&self.pull, &self.wanted, wait, |batch| {
+        self.parts.pulls.pull(&self.pull, &self.wanted, self.commit, wait, |batch| {
             let is_empty = matches!(batch.outcome, Outcome::NothingNew | Outcome::NoMatch);
             if may_hold && is_empty {
                 return Err(batch.next);

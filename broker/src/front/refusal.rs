@@ -9,13 +9,17 @@ use apogee_store::{FileError, ReadError, WriteError};
 use crate::{
     groups::GroupError,
     members::SubscriptionError,
+    pop::{AckError, PopError, assign::UnknownStrategy},
     produce::SendError,
     pull::{FilterError, PullError},
+    retries::RetryError,
+    timers::{TimerError, delay::DelayError},
     topics::TopicError,
+    transactions::TransactionError,
 };
 
 /// A [`Refusal`] that this crate's errors, and the store's, convert into.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Refused(pub Refusal);
 
 impl Refused {
@@ -59,9 +63,46 @@ codes! {
     GroupError { GroupError::Missing(_) => NO_GROUP, }
     SendError {
         @via SendError::Topic;
-        SendError::TooLarge { .. } | SendError::Batch(_) => ILLEGAL_MESSAGE,
-        SendError::Unsupported(_) => UNSUPPORTED,
+        @via SendError::Delay;
+        SendError::TooLarge { .. } | SendError::Batch(_) | SendError::Half(_) => ILLEGAL_MESSAGE,
+        SendError::NoTransactions => NO_PERMISSION,
+        SendError::TooManyTransactions(_) => UNAVAILABLE,
     }
+    DelayError { _ => ILLEGAL_MESSAGE, }
+    TimerError {
+        @via TimerError::Delay;
+        @via TimerError::File;
+        @via TimerError::Read;
+        @via TimerError::Write;
+        TimerError::NotPending => ILLEGAL_OPERATION,
+    }
+    TransactionError {
+        @via TransactionError::Read;
+        @via TransactionError::Write;
+        TransactionError::NotOpen(_) => NOT_FOUND,
+        TransactionError::OtherGroup | TransactionError::Decided(_) => ILLEGAL_OPERATION,
+    }
+    RetryError {
+        @via RetryError::Name;
+        @via RetryError::Group;
+        @via RetryError::Topic;
+        @via RetryError::Read;
+        @via RetryError::Write;
+        RetryError::NoMessage(_) => SYSTEM_ERROR,
+        RetryError::SharedTopic(_) => ILLEGAL_OPERATION,
+    }
+    PopError {
+        @via PopError::Pull;
+        @via PopError::Topic;
+        @via PopError::Read;
+        @via PopError::Write;
+    }
+    AckError {
+        @via AckError::Topic;
+        @via AckError::Write;
+        AckError::Stale => STALE_HANDLE,
+    }
+    UnknownStrategy { _ => UNSUPPORTED, }
     PullError {
         @via PullError::Topic;
         @via PullError::Group;

@@ -1,12 +1,13 @@
 //! Sends: 10, 310 and 320.
 
-use apogee_common::QueueId;
+use apogee_common::{GroupName, QueueId, TopicName};
 use apogee_remoting::{
     frame::{Frame, Head},
     protocol::{
         code,
-        send::{BatchSent, SendMessage, Sent},
+        send::{BatchSent, HeldSent, RetryLimit, SendMessage, Sent},
         status,
+        timers::RecallHandle,
     },
     server::{Replies, Reply},
 };
@@ -25,9 +26,24 @@ impl Session {
         &self,
         frame: &Frame<'a>,
         sends: &mut Sends<'a, Head>,
+        replies: &mut Replies,
     ) -> Result<(), Refused> {
-        let request: SendMessage = frame.header()?;
-        let message = Message {
+        let message = self.message(frame, &frame.header()?);
+        if let Some(group) = TopicName::retry_group_of(message.topic)
+            && let Some(topic) = self.dead_end(group, frame, &message)?
+        {
+            let letter = Message { topic: &topic, queue: None, is_immediate: true, ..message };
+            let mut own = Sends::default();
+            self.parts.produce.add(&mut own, frame.head(), &letter)?;
+            self.store_sends(own, replies);
+            return Ok(());
+        }
+        Ok(self.parts.produce.add(sends, frame.head(), &message)?)
+    }
+
+    #[inline]
+    pub(super) fn message<'a>(&self, frame: &Frame<'a>, request: &SendMessage<'a>) -> Message<'a> {
+        Message {
             topic: request.topic,
             template: (request.template, request.template_queues.try_into().unwrap_or(0)),
             queue: request.queue.try_into().ok().map(QueueId),
@@ -39,8 +55,31 @@ impl Session {
             properties: request.properties,
             body: frame.body,
             is_batch: request.batch || frame.head().code == code::SEND_BATCH,
+            is_immediate: false,
+        }
+    }
+
+    /// Consumers send to their retry topic if sending back fails, and ordered ones to give up on a
+    /// message. This is the dead-letter topic, if that is where the message belongs.
+    #[cold]
+    fn dead_end(
+        &self,
+        group: &str,
+        frame: &Frame<'_>,
+        message: &Message<'_>,
+    ) -> Result<Option<TopicName>, Refused> {
+        let (parts, limit) = (&self.parts, frame.header::<RetryLimit>()?.max_retries);
+        let Some(settings) = parts.store.group(group).filter(|_| !message.is_batch) else {
+            return Ok(None);
         };
-        Ok(self.parts.produce.add(sends, frame.head(), &message)?)
+        let limit = limit.unwrap_or(settings.max_retries);
+        // A 4.x ordered consumer does not count this last try.
+        let is_last = message.reconsume_times == limit && parts.locks.is_ordered(group);
+        if message.reconsume_times <= limit && !is_last {
+            return Ok(None);
+        }
+        let topic = parts.topics.own(group.parse::<GroupName>()?.dead_letter_topic(), 1)?;
+        Ok(Some(topic.name.clone()))
     }
 
     pub(super) fn store_sends(&self, sends: Sends<'_, Head>, replies: &mut Replies) {
@@ -71,7 +110,7 @@ impl Session {
 }
 
 #[inline]
-fn answer(
+pub fn answer(
     config: &BrokerConfig,
     code: i32,
     result: Result<&Receipt, &WriteError>,
@@ -79,8 +118,21 @@ fn answer(
 ) {
     let (region, trace) = (&*config.region_id, config.trace_on);
     match result {
-        Ok(&Receipt { queue, offset, ref ids }) => match ids[..] {
-            [id] => reply.send(code, "", &Sent { id, queue, offset, region, trace }, &[]),
+        Ok(&Receipt { queue, offset, ref ids, ref held }) => match (&ids[..], held) {
+            (&[id], Some(held)) => {
+                let transaction_id = held.due.is_none().then_some(&*held.unique_key);
+                let recall_handle = held.due.map(|due| RecallHandle {
+                    topic: held.topic.clone(),
+                    broker_name: config.broker_name.clone(),
+                    due,
+                    unique_key: held.unique_key.clone(),
+                    offset: id.offset,
+                });
+                let sent =
+                    HeldSent { id, queue, offset, region, trace, transaction_id, recall_handle };
+                reply.send(code, "", &sent, &[]);
+            }
+            (&[id], None) => reply.send(code, "", &Sent { id, queue, offset, region, trace }, &[]),
             _ => reply.send(
                 code,
                 "",

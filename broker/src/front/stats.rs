@@ -98,10 +98,15 @@ pub fn group(
         stats.pulls_per_second += traffic.group_rate(group, &topic.name);
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
             let committed = offsets.committed(group, &topic.name, queue).unwrap_or_default();
+            let max_offset = store.span(queue).end;
+            let acked_ahead = queue.cursor(group, |cursor| {
+                let progress = cursor.progress.as_ref().filter(|it| it.floor() <= committed)?;
+                Some((max_offset - committed) - progress.unacked_in(committed..max_offset))
+            });
             let progress = QueueProgress {
-                max_offset: store.span(queue).end,
+                max_offset,
                 committed,
-                acked_ahead: 0,
+                acked_ahead: acked_ahead.flatten().unwrap_or(0),
                 pulled: traffic
                     .pulled(group, &topic.name, queue.id())
                     .unwrap_or_default()

@@ -84,6 +84,11 @@ impl Locks {
         held
     }
 
+    /// Whether the group has taken or renewed a lock within a lease, and so consumes in order.
+    pub fn is_ordered(&self, group: &str) -> bool {
+        self.renewed.lock().keys().any(|(own, ..)| own.as_str() == group)
+    }
+
     /// Forgets the renewals that no longer count.
     pub fn sweep(&self) {
         self.renewed.lock().retain(|_, at| at.elapsed() < self.lease);

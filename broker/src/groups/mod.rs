@@ -2,13 +2,15 @@
 
 mod locks;
 mod offsets;
+mod reset;
 
 use std::sync::Arc;
 
 use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
-use apogee_store::{Change, Step, Store, WriteError};
+use apogee_store::{Appender, Change, Mode, Step, Store, WriteError};
 pub use locks::Locks;
 pub use offsets::Offsets;
+pub use reset::moved_to;
 
 /// RocketMQ's tools consume as these, also where groups are not created automatically.
 const BUILT_IN: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];
@@ -63,6 +65,17 @@ impl Groups {
         Ok(end)
     }
 
+    pub fn set_mode(
+        &self,
+        group: GroupName,
+        topic: TopicName,
+        mode: Mode,
+    ) -> Result<LogOffset, WriteError> {
+        let end = self.store.change(vec![Change::SetMode(group.clone(), topic.clone(), mode)])?;
+        tracing::info!(%group, %topic, ?mode, "set a consume mode");
+        Ok(end)
+    }
+
     pub fn delete(&self, group: GroupName, forget_progress: bool) -> Result<LogOffset, WriteError> {
         let end = self
             .store
@@ -73,16 +86,29 @@ impl Groups {
 }
 
 /// A group on a queue.
-type Place = (GroupName, TopicName, QueueId);
+pub type Place = (GroupName, TopicName, QueueId);
 
-fn change((group, topic, queue): Place, step: Step) -> Change {
+pub fn change((group, topic, queue): Place, step: Step) -> Change {
     Change::Consume { group, topic, queue, step }
 }
 
 /// Appends any number of small changes, merged into few records, and returns the end of the log.
-fn append_all(store: &Store, changes: &[Change]) -> Result<LogOffset, WriteError> {
+pub fn append_all(store: &Store, changes: &[Change]) -> Result<LogOffset, WriteError> {
     let mut records = changes.chunks(CHANGES_PER_RECORD);
     let (appended, end) =
         store.append(|log| records.try_for_each(|chunk| log.changes(chunk.to_vec())))?;
     appended.map(|()| end)
+}
+
+/// The same for the steps of one group on one queue, under a lock that the caller holds.
+pub fn append_steps(
+    log: &mut Appender<'_>,
+    place: Place,
+    steps: impl IntoIterator<Item = Step>,
+) -> Result<(), WriteError> {
+    let mut changes = steps.into_iter().map(|step| change(place.clone(), step)).peekable();
+    while changes.peek().is_some() {
+        log.changes(changes.by_ref().take(CHANGES_PER_RECORD).collect())?;
+    }
+    Ok(())
 }

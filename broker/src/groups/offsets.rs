@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, QueueOffset, TopicName};
-use apogee_store::{Progress, Queue, Step, Store, Topic, WriteError};
+use apogee_store::{Queue, Step, Store, Topic, WriteError};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -14,14 +14,14 @@ const GATHER: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Offsets {
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     /// Each with the queue that was meant, in case its topic is deleted and created again.
-    unwritten: Mutex<HashMap<Place, (Arc<Queue>, QueueOffset)>>,
+    pub(super) unwritten: Mutex<HashMap<Place, (Arc<Queue>, QueueOffset)>>,
     has_unwritten: Notify,
 }
 
 fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
-    queue.cursor(group, |cursor| cursor.progress.as_ref().map(Progress::floor)).flatten()
+    queue.cursor(group, |cursor| cursor.floor()).flatten()
 }
 
 impl Offsets {
@@ -29,22 +29,28 @@ impl Offsets {
         Self { store, unwritten: Mutex::default(), has_unwritten: Notify::new() }
     }
 
+    /// Returns false if it was ignored, because an operator has moved the group since.
     pub fn commit(
         &self,
         group: &GroupName,
         topic: &TopicName,
         queue: &Arc<Queue>,
         offset: QueueOffset,
-    ) {
+    ) -> bool {
         let mut unwritten = self.unwritten.lock();
         let place = (group.clone(), topic.clone(), queue.id());
         // Idle clients repeat their offsets every few seconds; that must not grow the log.
-        if stored(queue, group) == Some(offset) {
+        let (floor, is_moved) =
+            queue.cursor(group, |cursor| (cursor.floor(), cursor.is_moved)).unwrap_or_default();
+        if floor == Some(offset) {
             unwritten.remove(&place);
+        } else if is_moved {
+            return false;
         } else if unwritten.insert(place, (queue.clone(), offset)).is_none() && unwritten.len() == 1
         {
             self.has_unwritten.notify_one();
         }
+        true
     }
 
     pub fn committed(

@@ -70,7 +70,7 @@ impl Group {
     }
 
     /// The filter for a pull that carries none, and has heard of subscription `version`.
-    /// Clients check tags again, so where it is not known for sure, it admits everything.
+    /// Clients check tags again, so where those are not known for sure, it admits everything.
     pub(super) fn filter(
         &self,
         connection: ConnectionId,
@@ -83,8 +83,10 @@ impl Group {
             None => {
                 let all = || self.members.values().filter_map(|member| member.subscribed(topic));
                 let newest = all().max_by_key(|(_, it)| it.subscription.version);
-                if newest.is_some_and(|(_, newest)| all().any(|(_, it)| it.filter != newest.filter))
-                {
+                let is_sql = |it: &Subscribed| matches!(it.filter, Ok(Filter::Sql(_)));
+                if newest.is_some_and(|(_, newest)| {
+                    !is_sql(newest) && all().any(|(_, it)| it.filter != newest.filter)
+                }) {
                     return Ok(Filter::All);
                 }
                 newest
@@ -94,7 +96,7 @@ impl Group {
         let filter = found.filter.clone()?;
         if found.subscription.version >= version {
             Ok(filter)
-        } else if member.heard_at.elapsed() < STALE_PATIENCE {
+        } else if member.heard_at.elapsed() < STALE_PATIENCE || matches!(filter, Filter::Sql(_)) {
             Err(SubscriptionError::Stale)
         } else {
             Ok(Filter::All)

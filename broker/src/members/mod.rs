@@ -5,7 +5,7 @@ mod notices;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
-use apogee_common::GroupName;
+use apogee_common::{GroupName, record::Record};
 use apogee_remoting::protocol::members::{ConsumerBeat, MessageModel};
 use foldhash::{HashMap, HashSet};
 pub use group::Group;
@@ -29,8 +29,15 @@ pub struct Client {
     pub address: SocketAddr,
     pub language: &'static str,
     pub version: i32,
-    /// Tells the client that a group's members have changed.
-    pub notify: Box<dyn Fn(&GroupName) + Send + Sync>,
+    /// Returns whether the notice is on its way.
+    pub notify: Box<dyn Fn(Notice<'_>) -> bool + Send + Sync>,
+}
+
+pub enum Notice<'a> {
+    /// The group should divide its queues again.
+    MembersChanged(&'a GroupName),
+    /// The producer should give its verdict on this half message.
+    Check(&'a Record<'a>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -150,7 +157,8 @@ impl Members {
         }
     }
 
-    fn changed(&self, group: GroupName) {
+    /// Has the group divide its queues again.
+    pub fn changed(&self, group: GroupName) {
         self.notices.lock().changed(group, Instant::now());
         self.has_notices.notify_one();
     }
@@ -166,7 +174,9 @@ impl Members {
             let names = self.notices.lock().take_due(Instant::now());
             for (group, name) in names.iter().filter_map(|name| Some((self.group(name)?, name))) {
                 if wants_notices(name) {
-                    group.members.values().for_each(|member| (member.client.notify)(name));
+                    for member in group.members.values() {
+                        (member.client.notify)(Notice::MembersChanged(name));
+                    }
                 }
                 for conflict in group.conflicts() {
                     let (topic, sides) = (conflict.topic, conflict.sides);
@@ -216,6 +226,20 @@ impl Members {
             .filter(|(_, group)| subscribes(group))
             .map(|(name, _)| name.clone())
             .collect()
+    }
+
+    /// The id of the client that consumes for `group` on this connection.
+    pub fn consumer_id(&self, group: &str, connection: ConnectionId) -> Option<Arc<str>> {
+        let table = self.table.read();
+        Some(table.groups.get(group)?.members.get(&connection)?.client.id.as_str().into())
+    }
+
+    /// Where the producer with this client id was heard last.
+    pub fn producer_connection(&self, id: &[u8]) -> Option<ConnectionId> {
+        let table = self.table.read();
+        let all = table.connections.values().flat_map(|roles| roles.produces.values());
+        let own = all.filter(|(client, _)| client.id.as_bytes() == id);
+        own.max_by_key(|(_, heard_at)| *heard_at).map(|(client, _)| client.connection)
     }
 
     pub fn producers(&self, group: &str) -> Vec<Arc<Client>> {

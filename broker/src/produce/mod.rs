@@ -1,19 +1,23 @@
 //! Storing messages. A connection's sends are checked one by one, then appended together.
 
+mod hold;
 mod properties;
 
 use std::{net::SocketAddr, ops::Range, sync::Arc};
 
 use apogee_common::{
-    LogOffset, MessageId, QueueId, QueueOffset, Timestamp,
+    LogOffset, MessageId, QueueId, QueueOffset, Timestamp, TopicName,
+    properties::Properties,
     record::{Draft, batch, sys_flag},
 };
-use apogee_store::{Queue, Store, Topic, WriteError};
+use apogee_store::{Appender, Queue, Store, Topic, WriteError};
+use hold::Hold;
 use properties::Stamper;
 use smallvec::SmallVec;
 
 use crate::{
     config::BrokerConfig,
+    timers::delay::{DelayError, Delays},
     topics::{TopicError, Topics, queue_within},
     traffic::Traffic,
 };
@@ -31,8 +35,14 @@ pub enum SendError {
     TooLarge { what: &'static str, len: usize, limit: usize },
     #[error("the batch {0}")]
     Batch(&'static str),
-    #[error("{0} messages are not supported")]
-    Unsupported(&'static str),
+    #[error(transparent)]
+    Delay(#[from] DelayError),
+    #[error("a half message needs the property {0}")]
+    Half(&'static str),
+    #[error("transactions are off: rejectTransactionMessage is true")]
+    NoTransactions,
+    #[error("{0} transactions are undecided, which is the limit; see mqadmin transactions")]
+    TooManyTransactions(usize),
 }
 
 /// One message, or one batch of them, as a client sent it.
@@ -50,6 +60,8 @@ pub struct Message<'a> {
     pub properties: &'a [u8],
     pub body: &'a [u8],
     pub is_batch: bool,
+    /// Whether to pass over what its properties say of delays and transactions.
+    pub is_immediate: bool,
 }
 
 /// Where a [`Message`] went.
@@ -58,13 +70,30 @@ pub struct Receipt {
     /// Of the first, for a batch.
     pub offset: QueueOffset,
     pub ids: SmallVec<[MessageId; 1]>,
+    pub held: Option<Box<Held>>,
+}
+
+/// A message that was stored, but has not joined its queue.
+pub struct Held {
+    pub topic: TopicName,
+    pub unique_key: String,
+    /// `None` for a half message.
+    pub due: Option<Timestamp>,
+}
+
+struct Send<T> {
+    tag: T,
+    queue: Arc<Queue>,
+    drafts: Range<usize>,
+    /// With the place of its topic in [`Sends::topics`].
+    hold: Option<(Hold, usize)>,
 }
 
 pub type Stored = Result<Receipt, WriteError>;
 
 /// Sends that have passed their checks. `T` is whatever the caller needs to answer one.
 pub struct Sends<'a, T> {
-    sends: Vec<(T, Arc<Queue>, Range<usize>)>,
+    sends: Vec<Send<T>>,
     /// Their properties are still in `properties`, up to the matching one of `ends`.
     drafts: Vec<Draft<'a>>,
     properties: Vec<u8>,
@@ -97,6 +126,8 @@ pub struct Produce {
     traffic: Arc<Traffic>,
     stamper: Stamper,
     max_body_len: usize,
+    delays: Delays,
+    rejects_transactions: bool,
 }
 
 impl Produce {
@@ -107,7 +138,15 @@ impl Produce {
         config: &BrokerConfig,
     ) -> Self {
         let stamper = Stamper::new(config.broker_cluster_name.clone());
-        Self { store, topics, traffic, stamper, max_body_len: config.max_message_size }
+        Self {
+            store,
+            topics,
+            traffic,
+            stamper,
+            max_body_len: config.max_message_size,
+            delays: Delays::new(config),
+            rejects_transactions: config.reject_transaction_message,
+        }
     }
 
     /// Checks a message and adds it to `sends`. After an error they are as they were.
@@ -119,13 +158,15 @@ impl Produce {
         message: &Message<'a>,
     ) -> Result<(), SendError> {
         let (first, properties_len) = (sends.drafts.len(), sends.properties.len());
-        let queue = self.draft(sends, message).and_then(|()| self.route(sends, message, first));
-        let queue = queue.inspect_err(|_| {
+        let drafted = self.draft(sends, message);
+        let routed = drafted.and_then(|hold| Ok((self.route(sends, message, first)?, hold)));
+        let (queue, hold) = routed.inspect_err(|_| {
             sends.drafts.truncate(first);
             sends.ends.truncate(first);
             sends.properties.truncate(properties_len);
         })?;
-        sends.sends.push((tag, queue, first..sends.drafts.len()));
+        let hold = hold.map(|hold| (hold, sends.topics.len() - 1));
+        sends.sends.push(Send { tag, queue, drafts: first..sends.drafts.len(), hold });
         Ok(())
     }
 
@@ -134,17 +175,20 @@ impl Produce {
         &self,
         sends: &mut Sends<'a, T>,
         message: &Message<'a>,
-    ) -> Result<(), SendError> {
+    ) -> Result<Option<Hold>, SendError> {
         if message.body.len() > self.max_body_len {
             let (len, limit) = (message.body.len(), self.max_body_len);
             return Err(SendError::TooLarge { what: "the body has", len, limit });
         }
-        if message.sys_flag & sys_flag::TRANSACTION != 0 {
-            return Err(SendError::Unsupported("transactional"));
-        }
+        let mut hold = None;
         let mut push = |flag, body, shared, own| {
             let start = sends.properties.len();
-            self.stamper.write(shared, own, &mut sends.properties)?;
+            if self.stamper.write(shared, own, &mut sends.properties)? {
+                let properties = Properties(&sends.properties[start..]);
+                hold = self.hold(properties, message)?.or(hold.take());
+            } else if message.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED {
+                return Err(SendError::Half("TRAN_MSG"));
+            }
             sends.ends.push(sends.properties.len());
             let draft = Draft {
                 flag,
@@ -157,7 +201,8 @@ impl Produce {
             Ok(draft.size(message.born_host) + shared.len().max(sends.properties.len() - start))
         };
         if !message.is_batch {
-            return push(message.flag, message.body, &[], message.properties).map(drop);
+            push(message.flag, message.body, &[], message.properties)?;
+            return Ok(hold);
         }
         let mut len = 0;
         for item in batch::items(message.body) {
@@ -171,7 +216,11 @@ impl Produce {
                 });
             }
         }
-        if len == 0 { Err(SendError::Batch("is empty")) } else { Ok(()) }
+        match (len, hold) {
+            (0, _) => Err(SendError::Batch("is empty")),
+            (_, Some(_)) => Err(SendError::Batch("holds a delayed or half message")),
+            (_, None) => Ok(None),
+        }
     }
 
     /// Finds the queue for the drafts from `first` on. It comes last because it may create a topic.
@@ -214,17 +263,13 @@ impl Produce {
             (draft.properties, start) = (&properties[start..end], end);
         }
         let appended = self.store.append(|log| {
-            let append = |(tag, queue, range): &(T, Arc<Queue>, Range<usize>)| {
-                let mut receipt = Receipt {
-                    queue: queue.id(),
-                    offset: QueueOffset(u64::MAX),
-                    ids: SmallVec::new(),
+            let append = |send: &Send<T>| {
+                let drafts = &drafts[send.drafts.clone()];
+                let stored = match &send.hold {
+                    None => enqueue(log, &send.queue, drafts),
+                    Some((hold, topic)) => hold.store(log, &topics[*topic].0, &drafts[0]),
                 };
-                let result = log.messages(queue, &drafts[range.clone()], |at| {
-                    receipt.offset = receipt.offset.min(at.queue_offset);
-                    receipt.ids.push(MessageId { broker: at.store_host, offset: at.log_offset });
-                });
-                (*tag, result.map(|()| receipt))
+                (send.tag, stored)
             };
             (sends.iter().map(append).collect::<Vec<_>>(), log.now())
         });
@@ -238,8 +283,18 @@ impl Produce {
                 (results, end)
             }
             Err(error) => {
-                (sends.iter().map(|send| (send.0, Err(error.clone()))).collect(), LogOffset(0))
+                (sends.iter().map(|send| (send.tag, Err(error.clone()))).collect(), LogOffset(0))
             }
         }
     }
+}
+
+#[inline]
+fn enqueue(log: &mut Appender<'_>, queue: &Arc<Queue>, drafts: &[Draft<'_>]) -> Stored {
+    let (mut offset, mut ids) = (QueueOffset(u64::MAX), SmallVec::new());
+    log.messages(queue, drafts, |at| {
+        offset = offset.min(at.queue_offset);
+        ids.push(MessageId { broker: at.store_host, offset: at.log_offset });
+    })?;
+    Ok(Receipt { queue: queue.id(), offset, ids, held: None })
 }

@@ -10,6 +10,10 @@ use apogee_common::properties::{
 };
 
 use super::SendError;
+use crate::{
+    timers::delay::{DELAY_MILLIS, DELAY_SECONDS, DELIVER_AT, LEVEL},
+    transactions::IS_HALF,
+};
 
 /// Less than a record can hold, so that later copies of a message have room for more.
 const MAX_LEN: usize = 31 << 10;
@@ -29,14 +33,15 @@ impl Stamper {
     }
 
     /// Appends a message's `own` properties to `out`, after those `shared` by its batch.
+    /// Returns whether any of them speaks of a delay or a transaction.
     #[inline]
-    pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<(), SendError> {
+    pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<bool, SendError> {
         let too_large =
             |len| SendError::TooLarge { what: "the properties have", len, limit: MAX_LEN };
         if shared.len() + own.len() > i16::MAX as usize {
             return Err(too_large(shared.len() + own.len()));
         }
-        let (start, mut unique_key_len) = (out.len(), 0);
+        let (start, mut unique_key_len, mut may_be_held) = (out.len(), 0, false);
         let shared = Properties(shared).filter(|(key, _)| *key != UNIQUE_KEY);
         for (key, value) in shared.chain(Properties(own)) {
             match key {
@@ -44,14 +49,7 @@ impl Stamper {
                 CLUSTER | RECORD_CRC | WAIT | b"POP_CK" => continue,
                 _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
                 UNIQUE_KEY => unique_key_len = key.len() + value.len() + 2,
-                // Delivering these as plain messages would break what they promise.
-                b"DELAY" if value != b"0" => return Err(SendError::Unsupported("delayed")),
-                b"TIMER_DELAY_SEC" | b"TIMER_DELAY_MS" | b"TIMER_DELIVER_MS" => {
-                    return Err(SendError::Unsupported("delayed"));
-                }
-                b"TRAN_MSG" if value.eq_ignore_ascii_case(b"true") => {
-                    return Err(SendError::Unsupported("transactional"));
-                }
+                LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => may_be_held = true,
                 _ => {}
             }
             properties::push(out, key, value);
@@ -68,6 +66,6 @@ impl Stamper {
             properties::push(out, UNIQUE_KEY, &key);
         }
         properties::push(out, CLUSTER, self.cluster.as_bytes());
-        Ok(())
+        Ok(may_be_held)
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a queue for a consumer.
 
 mod filter;
+mod sql;
 
 use std::{ops::Range, sync::Arc};
 
@@ -11,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::{
     config::BrokerConfig,
-    groups::{GroupError, Groups},
+    groups::{GroupError, Groups, Offsets, moved_to},
     members::{ConnectionId, Members},
     topics::{TopicError, Topics, queue_within},
     traffic::Traffic,
@@ -21,7 +22,7 @@ use crate::{
 const FILTER_STEP: u64 = 512;
 const MAX_FILTERED: u64 = 16 * FILTER_STEP;
 
-type Offsets = SmallVec<[QueueOffset; 32]>;
+type Selected = SmallVec<[QueueOffset; 32]>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PullError {
@@ -55,6 +56,13 @@ pub struct Wanted {
     pub filter: Filter,
 }
 
+#[derive(Clone, Copy)]
+struct Limits {
+    messages: usize,
+    /// The first message is taken even if it is larger.
+    bytes: usize,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Found,
@@ -77,6 +85,7 @@ pub struct Pulls {
     store: Arc<Store>,
     topics: Arc<Topics>,
     groups: Arc<Groups>,
+    offsets: Arc<Offsets>,
     members: Arc<Members>,
     traffic: Arc<Traffic>,
     max_messages: usize,
@@ -89,6 +98,7 @@ impl Pulls {
         store: Arc<Store>,
         topics: Arc<Topics>,
         groups: Arc<Groups>,
+        offsets: Arc<Offsets>,
         members: Arc<Members>,
         traffic: Arc<Traffic>,
         config: &BrokerConfig,
@@ -96,7 +106,17 @@ impl Pulls {
         let max_messages = config.max_transfer_count_on_message_in_memory;
         let max_bytes = config.max_transfer_bytes_on_message_in_memory;
         let skip_damaged = config.skip_damaged_messages;
-        Self { store, topics, groups, members, traffic, max_messages, max_bytes, skip_damaged }
+        Self {
+            store,
+            topics,
+            groups,
+            offsets,
+            members,
+            traffic,
+            max_messages,
+            max_bytes,
+            skip_damaged,
+        }
     }
 
     /// Checks that a group may read a queue. A held pull is checked again when it wakes.
@@ -120,6 +140,39 @@ impl Pulls {
         Ok(Pull { connection, group, settings, topic, queue })
     }
 
+    /// [`read`](Self::read), unless an operator has moved the group and this consumer, which last
+    /// said that it had come to `commit`, has yet to hear of it.
+    #[inline]
+    pub fn pull<R>(
+        &self,
+        pull: &Pull,
+        wanted: &Wanted,
+        commit: Option<QueueOffset>,
+        wait: Wait,
+        answer: impl FnOnce(Batch<'_>) -> R,
+    ) -> Result<R, ReadError> {
+        if let Some(next) = moved_to(&pull.queue, &pull.group) {
+            if wanted.from != Some(next) || commit.is_some_and(|commit| commit != next) {
+                let span = self.store.span(&pull.queue);
+                return Ok(answer(Batch { outcome: Outcome::Moved, next, span, records: &[] }));
+            }
+            self.offsets.followed(&pull.group, &pull.topic, &pull.queue, next);
+        }
+        self.read(pull, wanted, wait, answer)
+    }
+
+    /// Waits for a message at `offset`, or for an operator to move the group.
+    pub async fn news(&self, Pull { queue, group, .. }: &Pull, offset: QueueOffset) {
+        let stirred = queue.stirred();
+        if moved_to(queue, group).is_none_or(|floor| floor == offset) {
+            tokio::select! {
+                biased;
+                () = self.store.arrival(queue, offset) => {}
+                () = stirred => {}
+            }
+        }
+    }
+
     /// Shows `answer` the next batch.
     #[inline]
     pub fn read<R>(
@@ -137,7 +190,34 @@ impl Pulls {
             Some(from) if from >= span.start => from,
             _ => return Ok(answer(empty(Outcome::Moved, span.start))),
         };
-        let (entries, offsets, scanned) = self.select(pull, wanted, from..span.end, wait)?;
+        let deliver = |records: &[&[u8]], next| {
+            let (group, topic) = (&pull.group, &pull.topic.name);
+            self.traffic.delivered(group, topic, pull.queue.id(), records.len(), next);
+            let outcome = if records.is_empty() { Outcome::NoMatch } else { Outcome::Found };
+            answer(Batch { records, ..empty(outcome, next) })
+        };
+        let limits = Limits {
+            messages: wanted.max_messages.min(self.max_messages),
+            bytes: wanted.max_bytes.min(self.max_bytes),
+        };
+        match &wanted.filter {
+            Filter::Sql(sql) => self.sift(pull, sql, limits, from..span.end, wait, deliver),
+            filter => self.fetch(pull, filter, limits, from..span.end, wait, deliver),
+        }
+    }
+
+    /// Shows `deliver` the records whose tags pass, and the first offset that was not looked at.
+    #[inline]
+    fn fetch<R>(
+        &self,
+        pull: &Pull,
+        filter: &Filter,
+        limits: Limits,
+        available: Range<QueueOffset>,
+        wait: Wait,
+        deliver: impl FnOnce(&[&[u8]], QueueOffset) -> R,
+    ) -> Result<R, ReadError> {
+        let (entries, offsets, scanned) = self.select(pull, filter, limits, available, wait)?;
         self.store.records(&entries, wait, |records, error| {
             let next = match (error, offsets.get(records.len())) {
                 (None, _) | (_, None) => scanned,
@@ -150,15 +230,7 @@ impl Pulls {
                 }
                 (Some(error), _) => return Err(error),
             };
-            self.traffic.delivered(
-                &pull.group,
-                &pull.topic.name,
-                pull.queue.id(),
-                records.len(),
-                next,
-            );
-            let outcome = if records.is_empty() { Outcome::NoMatch } else { Outcome::Found };
-            Ok(answer(Batch { records, ..empty(outcome, next) }))
+            Ok(deliver(records, next))
         })
     }
 
@@ -167,14 +239,13 @@ impl Pulls {
     fn select(
         &self,
         pull: &Pull,
-        wanted: &Wanted,
+        filter: &Filter,
+        Limits { messages: max_messages, bytes: max_bytes }: Limits,
         available: Range<QueueOffset>,
         wait: Wait,
-    ) -> Result<(Vec<Entry>, Offsets, QueueOffset), ReadError> {
-        let max_messages = wanted.max_messages.min(self.max_messages);
-        let max_bytes = wanted.max_bytes.min(self.max_bytes);
-        let step = if wanted.filter == Filter::All { max_messages as u64 } else { FILTER_STEP };
-        let (mut entries, mut offsets, mut bytes) = (Vec::new(), Offsets::new(), 0);
+    ) -> Result<(Vec<Entry>, Selected, QueueOffset), ReadError> {
+        let step = if *filter == Filter::All { max_messages as u64 } else { FILTER_STEP };
+        let (mut entries, mut offsets, mut bytes) = (Vec::new(), Selected::new(), 0);
         let (mut at, end) = (available.start, available.end.min(available.start + MAX_FILTERED));
         let mut is_full = false;
         while at < end && !is_full {
@@ -192,7 +263,7 @@ impl Pulls {
             for n in kept..entries.len() {
                 let entry = entries[n];
                 // The tag of a lost message is unknown, so everyone hears of it.
-                if entry.len == 0 || wanted.filter.admits(entry.tag_hash) {
+                if entry.len == 0 || filter.admits(entry.tag_hash) {
                     bytes += entry.len as usize;
                     is_full = bytes > max_bytes && !offsets.is_empty();
                     if is_full {

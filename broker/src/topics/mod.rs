@@ -5,7 +5,7 @@ mod routes;
 use std::sync::Arc;
 
 use apogee_common::{
-    GroupName, LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings,
+    LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings,
 };
 use apogee_store::{Change, Queue, Store, Topic, WriteError};
 use parking_lot::RwLock;
@@ -22,7 +22,7 @@ const RESERVED: [&str; 4] = [
     "TRANS_CHECK_MAX_TIME_TOPIC",
 ];
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum TopicError {
     #[error(transparent)]
     Name(#[from] NameError),
@@ -56,7 +56,8 @@ pub struct Topics {
 }
 
 impl Topics {
-    /// Also creates the topics that RocketMQ's tools expect: one each for the cluster and the broker.
+    /// Also creates the topics that RocketMQ's clients and tools expect: one each for replies,
+    /// traces, the cluster and the broker.
     pub fn open(
         store: Arc<Store>,
         offsets: Arc<Offsets>,
@@ -68,6 +69,13 @@ impl Topics {
             RwLock::new(BrokerPermission { bits: config.broker_permission, write_revoked_at });
         let topics = Self { store, offsets, config, permission, changes: watch::Sender::new(0) };
         let config = &topics.config;
+        let replies = format!("{}_REPLY_TOPIC", config.broker_cluster_name);
+        let traces = config.trace_topic_enable.then_some(&config.msg_trace_topic_name);
+        for name in [&replies].into_iter().chain(traces).flat_map(|name| ordinary(name)) {
+            topics.set(name, |old| {
+                old.is_none().then(|| TopicSettings::new(1, Permission::READ_WRITE))
+            })?;
+        }
         let built_in = [
             (&config.broker_cluster_name, 16, config.cluster_topic_enable),
             (&config.broker_name, 1, config.broker_topic_enable),
@@ -164,15 +172,13 @@ impl Topics {
         self.get(&name)
     }
 
-    /// Tools find a group's brokers through the route of this topic.
-    pub fn ensure_retry_topic(&self, group: &GroupName, queues: u32) -> Result<(), WriteError> {
-        let name = group.retry_topic();
-        if queues > 0 && self.store.topic(&name).is_none() {
-            self.set(name, |old| {
-                old.is_none().then(|| TopicSettings::new(queues, Permission::READ_WRITE))
-            })?;
+    /// A retry or dead-letter topic, which is created if need be.
+    pub fn own(&self, name: TopicName, queues: u32) -> Result<Arc<Topic>, TopicError> {
+        if self.store.topic(&name).is_none() {
+            let settings = TopicSettings::new(queues, Permission::READ_WRITE);
+            self.set(name.clone(), |old| old.is_none().then_some(settings))?;
         }
-        Ok(())
+        self.get(&name)
     }
 
     /// A topic's settings. The template exists exactly while auto-creation is on, and follows the
@@ -282,4 +288,12 @@ fn ordinary(name: &str) -> Result<TopicName, TopicError> {
 pub fn queue_within(topic: &Topic, id: QueueId, queues: u32) -> Result<&Arc<Queue>, TopicError> {
     let queue = topic.queue(id).filter(|_| id.0 < queues);
     queue.ok_or_else(|| TopicError::NoQueue { topic: topic.name.clone(), queue: id, queues })
+}
+
+/// The queue for a message that was meant for `id` a while ago: that one, unless it is out of use.
+#[inline]
+pub fn queue_for_copy(topic: &Topic, id: QueueId) -> Result<&Arc<Queue>, WriteError> {
+    let settings = &topic.settings;
+    let id = if id.0 < settings.queues() { id.0 } else { id.0 % settings.write_queues.max(1) };
+    topic.queue(QueueId(id)).ok_or(WriteError::NoQueue)
 }

@@ -111,6 +111,11 @@ impl Traffic {
         self.delivered.lock().parts.get(&(group.clone(), topic.clone()))?.1.get(&queue).copied()
     }
 
+    /// Whether the group has pulled from the topic lately.
+    pub fn is_pulling(&self, group: &GroupName, topic: &TopicName) -> bool {
+        self.delivered.lock().parts.contains_key(&(group.clone(), topic.clone()))
+    }
+
     /// Of messages stored, and of messages delivered.
     pub fn summaries(&self) -> (Summary, Summary) {
         let stored = self.stored.lock().summary();

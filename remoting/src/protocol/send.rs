@@ -2,6 +2,7 @@
 
 use apogee_common::{MessageId, QueueId, QueueOffset, Timestamp};
 
+use super::timers::RecallHandle;
 use crate::{frame::FieldWriter, header::Value};
 
 crate::header! {
@@ -31,6 +32,40 @@ crate::header! {
         region: &'a str = "MSG_REGION" or DEFAULT_REGION,
         /// Always written, because clients disagree on what its absence means.
         trace: bool = "TRACE_ON" or true,
+    }
+
+    /// [`Sent`] for a delayed or half message, which has no place in its queue yet.
+    pub struct HeldSent<'a> {
+        id: MessageId = "msgId",
+        queue: QueueId = "queueId",
+        offset: QueueOffset = "queueOffset",
+        region: &'a str = "MSG_REGION" or DEFAULT_REGION,
+        trace: bool = "TRACE_ON" or true,
+        transaction_id: Option<&'a str> = "transactionId",
+        recall_handle: Option<RecallHandle> = "recallHandle",
+    }
+
+    /// One more field of a [`SendMessage`] to a retry topic.
+    pub struct RetryLimit {
+        max_retries: Option<i32> = "l" | "maxReconsumeTimes",
+    }
+
+    /// 326: what a consumer sent as 324 or 325, on its way to the producer that asked.
+    pub struct PushReply<'a> {
+        producer_group: &'a str = "producerGroup",
+        topic: &'a str = "topic",
+        template: &'a str = "defaultTopic",
+        template_queues: i32 = "defaultTopicQueueNums",
+        queue: i32 = "queueId",
+        sys_flag: i32 = "sysFlag",
+        born_at: Timestamp = "bornTimestamp",
+        flag: i32 = "flag",
+        properties: &'a [u8] = "properties",
+        reconsume_times: i32 = "reconsumeTimes",
+        unit_mode: bool = "unitMode",
+        born_host: String = "bornHost",
+        store_host: String = "storeHost",
+        stored_at: Timestamp = "storeTimestamp",
     }
 
     /// [`Sent`] for a batch.

@@ -21,6 +21,7 @@ use tokio::{
 use super::{
     Refusal, Replies, Session,
     buffers::{self, Exhausted, Input},
+    peer::Push,
 };
 use crate::{
     frame::{Frame, FrameError, Frames},
@@ -55,7 +56,7 @@ impl Closed {
 pub(super) async fn run(
     stream: TcpStream,
     session: impl Session,
-    pushes: mpsc::Receiver<Vec<u8>>,
+    pushes: mpsc::UnboundedReceiver<Push>,
     budget: Arc<Semaphore>,
     max_idle: Duration,
 ) -> Result<(), Closed> {
@@ -84,7 +85,7 @@ pub(super) async fn run(
 struct Connection<S> {
     stream: TcpStream,
     session: S,
-    pushes: mpsc::Receiver<Vec<u8>>,
+    pushes: mpsc::UnboundedReceiver<Push>,
     input: Input,
     replies: Replies,
     /// How much of `replies.unsent` the socket has taken.
@@ -173,7 +174,7 @@ impl<S: Session> Connection<S> {
             replies.unsent.extend_from_slice(&frames);
         }
         while !replies.is_backed_up()
-            && let Poll::Ready(Some(frame)) = self.pushes.poll_recv(cx)
+            && let Poll::Ready(Some((frame, _))) = self.pushes.poll_recv(cx)
         {
             replies.unsent.extend_from_slice(&frame);
         }

@@ -1,39 +1,53 @@
 //! A handle on the other end of a connection.
 
 use std::{
+    collections::HashMap,
     net::SocketAddr,
-    sync::atomic::{AtomicU64, Ordering},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicI32, AtomicU64, Ordering},
+    },
 };
 
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::{
-    frame::{Head, Outgoing},
+    frame::{Head, MAX_FRAME_LEN, Outgoing},
     header::Header,
 };
 
-/// Notices are small, so this bounds their bytes too.
-const MAX_QUEUED_NOTICES: usize = 1024;
+/// Of our requests that wait for a peer to read them. Each counts as at least `MIN_COST`.
+const MAX_QUEUED_BYTES: usize = MAX_FRAME_LEN;
+const MIN_COST: usize = 1 << 10;
 
 /// Tells connections apart within one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub u64);
 
+/// A frame for the peer, with its share of the bound.
+pub(super) type Push = (Vec<u8>, OwnedSemaphorePermit);
+
 #[derive(Debug, Clone)]
 pub struct Peer {
     id: PeerId,
     address: SocketAddr,
-    pushes: mpsc::Sender<Vec<u8>>,
+    pushes: mpsc::UnboundedSender<Push>,
+    room: Arc<Semaphore>,
+    /// Those who wait for the peer's replies, by `opaque`.
+    callers: Arc<Mutex<HashMap<i32, oneshot::Sender<i32>>>>,
 }
 
 impl Peer {
-    pub(super) fn new(address: SocketAddr) -> (Self, mpsc::Receiver<Vec<u8>>) {
+    pub(super) fn new(address: SocketAddr) -> (Self, mpsc::UnboundedReceiver<Push>) {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         // A dual-stack socket shows IPv4 clients as IPv6, which C++ clients misread in records.
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-        let (pushes, receiver) = mpsc::channel(MAX_QUEUED_NOTICES);
-        (Self { id, address, pushes }, receiver)
+        let (pushes, receiver) = mpsc::unbounded_channel();
+        let room = Arc::new(Semaphore::new(MAX_QUEUED_BYTES));
+        (Self { id, address, pushes, room, callers: Arc::default() }, receiver)
     }
 
     pub fn id(&self) -> PeerId {
@@ -44,12 +58,55 @@ impl Peer {
         self.address
     }
 
-    /// Sends a one-way request, unless the connection is closed or the peer has stopped reading.
-    pub fn notify<'a>(&self, code: i32, header: &impl Header<'a>) {
-        let mut frame = Vec::new();
-        Outgoing::new(Head::request(code, 0).one_way(), header).write(&[], &mut frame);
-        if self.pushes.try_send(frame).is_err() {
-            tracing::debug!(peer = %self.address, code, "dropped a notice");
+    /// Sends a one-way request. Returns false if the connection is closed or the peer has stopped
+    /// reading.
+    pub fn notify<'a>(&self, code: i32, header: &impl Header<'a>, body: &[u8]) -> bool {
+        self.push(Head::request(code, 0).one_way(), header, body)
+    }
+
+    /// Sends a request now, and resolves to its reply's code, or to `None` if none can come.
+    pub fn call<'a, H: Header<'a>>(
+        &self,
+        code: i32,
+        header: &H,
+        body: &[u8],
+    ) -> Pin<Box<dyn Future<Output = Option<i32>> + Send>> {
+        // Go answers notices too, with their `opaque` of 0, which an odd number never is.
+        static NEXT_OPAQUE: AtomicI32 = AtomicI32::new(1);
+        let opaque = NEXT_OPAQUE.fetch_add(2, Ordering::Relaxed);
+        let ((sender, reply), pushes) = (oneshot::channel(), self.pushes.clone());
+        let mut callers = self.callers.lock();
+        if callers.len() == callers.capacity() {
+            callers.retain(|_, caller| !caller.is_closed());
         }
+        if self.push(Head::request(code, opaque), header, body) {
+            callers.insert(opaque, sender);
+        }
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                code = reply => code.ok(),
+                () = pushes.closed() => None,
+            }
+        })
+    }
+
+    /// A session passes on the replies that it receives.
+    pub fn answered(&self, reply: Head) {
+        if let Some(caller) = self.callers.lock().remove(&reply.opaque) {
+            // One that gave up waiting is not an error.
+            caller.send(reply.code).ok();
+        }
+    }
+
+    fn push<'a>(&self, head: Head, header: &impl Header<'a>, body: &[u8]) -> bool {
+        let mut frame = Vec::new();
+        Outgoing::new(head, header).write(body, &mut frame);
+        let share = self.room.clone().try_acquire_many_owned(frame.len().max(MIN_COST) as u32);
+        let is_sent = share.is_ok_and(|share| self.pushes.send((frame, share)).is_ok());
+        if !is_sent {
+            tracing::debug!(peer = %self.address, code = head.code, "dropped a request");
+        }
+        is_sent
     }
 }

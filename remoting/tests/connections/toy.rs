@@ -99,7 +99,7 @@ impl Session for ToySession {
                 _ => replies.to(head).ok(&(), frame.body),
             }
             if head.code == NOTIFY {
-                self.1.notify(NOTIFY, &());
+                self.1.notify(NOTIFY, &(), &[]);
             }
         }
     }

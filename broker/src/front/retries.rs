@@ -1,0 +1,61 @@
+//! Sending back, dead letters and holes.
+
+use apogee_remoting::protocol::retries::{
+    Count, DeadLetter, DeadLetters, Hole, Holes, ListHoles, SelectDeadLetters, SendBack,
+};
+
+use super::{
+    answer::{Answered, Changed, changed, json, list_limit},
+    refusal::Refused,
+};
+use crate::{
+    copies::Names,
+    pop::Pops,
+    retries::{self, Retries, Selection},
+    topics::Topics,
+};
+
+pub fn send_back(retries: &Retries, request: SendBack) -> Result<Changed, Refused> {
+    let SendBack { group, offset, delay_level, max_retries } = request;
+    Ok(changed(retries.send_back(&group, offset, delay_level, max_retries)?, ()))
+}
+
+fn selection(request: &SelectDeadLetters) -> Selection<'_> {
+    let (topic, name) = (request.topic.as_deref(), request.id.as_deref());
+    Selection { group: &request.group, topic, name, limit: list_limit(request.limit) }
+}
+
+pub fn dead_letters(retries: &Retries, request: SelectDeadLetters) -> Answered {
+    let (oldest, total) = retries.dead_letters(&selection(&request))?;
+    let show = |letter| {
+        let retries::DeadLetter { names, topic, died_at, deliveries } = letter;
+        let Names { id, unique_key, keys } = names;
+        DeadLetter { id, unique_key, keys, topic, died_at, deliveries }
+    };
+    json(&DeadLetters { total, oldest: oldest.into_iter().map(show).collect() })
+}
+
+pub fn replay(retries: &Retries, request: SelectDeadLetters) -> Result<Changed<Count>, Refused> {
+    let (count, end) = retries.replay(&selection(&request))?;
+    tracing::info!(group = %request.group, count, "replayed dead letters");
+    Ok(changed(end, Count { count }))
+}
+
+pub fn holes(
+    topics: &Topics,
+    pops: &Pops,
+    ListHoles { group, topic, limit }: ListHoles,
+) -> Answered {
+    let (oldest, total) = pops.holes(&group, &topics.get(&topic)?, list_limit(limit))?;
+    let oldest = oldest.into_iter().map(|hole| Hole {
+        topic: hole.topic,
+        queue: hole.queue,
+        offset: hole.offset,
+        unique_key: hole.unique_key,
+        stored_at: hole.stored_at,
+        deliveries: hole.lease.deliveries,
+        holder: hole.lease.holder.to_string(),
+        visible_at: hole.lease.hidden_until,
+    });
+    json(&Holes { total, oldest: oldest.collect() })
+}

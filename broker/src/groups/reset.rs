@@ -1,0 +1,54 @@
+//! An operator's word on where a group is, which wins over its consumers'.
+//!
+//! A consumer goes on pulling and committing from where it was. So while a cursor *is moved*, its
+//! commits are ignored and its pulls are told where to go, until one comes from there.
+
+use std::sync::Arc;
+
+use apogee_common::{GroupName, LogOffset, QueueOffset};
+use apogee_store::{Queue, Step, Topic, WriteError};
+
+use super::{Offsets, append_steps};
+
+/// The floor, while the group's consumer has yet to follow it.
+#[inline]
+pub fn moved_to(queue: &Queue, group: &str) -> Option<QueueOffset> {
+    queue.cursor(group, |cursor| cursor.floor().filter(|_| cursor.is_moved)).flatten()
+}
+
+impl Offsets {
+    /// Takes the step that `decide` makes of each offset, under the append lock. Returns the end
+    /// of the log, which must settle before the operator is told.
+    pub fn overrule<'a>(
+        &self,
+        group: &GroupName,
+        moves: impl Iterator<Item = (&'a Topic, &'a Arc<Queue>, QueueOffset)>,
+        is_online: bool,
+        mut decide: impl FnMut(&Queue, QueueOffset) -> Option<Step>,
+    ) -> Result<LogOffset, WriteError> {
+        let mut unwritten = self.unwritten.lock();
+        let mut moves = moves.filter(|(_, queue, _)| !queue.is_retired());
+        let (appended, end) = self.store.append(|log| {
+            moves.try_for_each(|(topic, queue, offset)| {
+                let Some(step) = decide(queue, offset) else { return Ok(()) };
+                let place = (group.clone(), topic.name.clone(), queue.id());
+                unwritten.remove(&place);
+                // A pop has no place of its own to go on from.
+                let pops = queue.cursor(group, |cursor| cursor.leases.is_some()) == Some(true);
+                append_steps(log, place, [step, Step::Moved(is_online && !pops)])
+            })
+        })?;
+        appended.map(|()| end)
+    }
+
+    /// Notes that the consumer has arrived at `floor`. If that fails, its next pull is told again.
+    pub fn followed(&self, group: &GroupName, topic: &Topic, queue: &Queue, floor: QueueOffset) {
+        let noted = self.store.append(|log| {
+            let step = (moved_to(queue, group) == Some(floor)).then_some(Step::Moved(false));
+            append_steps(log, (group.clone(), topic.name.clone(), queue.id()), step)
+        });
+        if let Err(error) = noted.and_then(|(noted, _)| noted) {
+            tracing::error!(%group, "cannot note that a consumer followed a reset: {error}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Recognising the messages that must not join their queue yet.
+
+use std::sync::Arc;
+
+use apogee_common::{
+    MessageId, Timestamp,
+    properties::{Properties, UNIQUE_KEY},
+    record::{Draft, sys_flag},
+};
+use apogee_store::{Appender, Change, Topic};
+
+use super::{Held, Message, Produce, Receipt, SendError, Stored};
+use crate::{
+    timers::delay::LEVEL,
+    transactions::{IMMUNITY_SECONDS, IS_HALF, PRODUCER_GROUP},
+};
+
+/// Each takes about 150 bytes of memory until its verdict.
+const MAX_OPEN_TRANSACTIONS: usize = 500_000;
+const MAX_GROUP_LEN: usize = 255;
+
+#[derive(Clone)]
+pub(super) enum Hold {
+    Until(Timestamp),
+    ForVerdict { producer_group: Arc<str>, immunity_millis: Option<u64> },
+}
+
+impl Hold {
+    pub fn store(&self, log: &mut Appender<'_>, topic: &Topic, draft: &Draft<'_>) -> Stored {
+        let (change, due, sys_flag) = match self.clone() {
+            Self::Until(due) => {
+                let due = log.due(due);
+                (Change::Schedule { topic: topic.id, due }, Some(due), draft.sys_flag)
+            }
+            Self::ForVerdict { producer_group, immunity_millis } => {
+                let change = Change::Prepare { topic: topic.id, producer_group, immunity_millis };
+                (change, None, draft.sys_flag | sys_flag::PREPARED)
+            }
+        };
+        let at = log.hold(&Draft { sys_flag, ..*draft }, [change])?;
+        let unique_key = Properties(draft.properties).get(UNIQUE_KEY).unwrap_or_default();
+        let unique_key = String::from_utf8_lossy(unique_key).into_owned();
+        Ok(Receipt {
+            queue: draft.queue,
+            offset: at.queue_offset,
+            ids: [MessageId { broker: at.store_host, offset: at.log_offset }].into(),
+            held: Some(Box::new(Held { topic: topic.name.clone(), unique_key, due })),
+        })
+    }
+}
+
+impl Produce {
+    pub(super) fn hold(
+        &self,
+        properties: Properties<'_>,
+        message: &Message<'_>,
+    ) -> Result<Option<Hold>, SendError> {
+        if message.is_immediate {
+            return Ok(None);
+        }
+        let due = self.delays.due(properties, Timestamp::now())?;
+        let is_half = properties.get(IS_HALF).is_some_and(|it| it.eq_ignore_ascii_case(b"true"));
+        // A 4.x consumer's own retry of a committed message still has the mark.
+        if !is_half
+            || message.reconsume_times > 0 && properties.get(LEVEL).is_some_and(|it| it != b"0")
+        {
+            return Ok(due.map(Hold::Until));
+        }
+        if self.rejects_transactions {
+            return Err(SendError::NoTransactions);
+        }
+        if self.store.open_transactions() >= MAX_OPEN_TRANSACTIONS {
+            return Err(SendError::TooManyTransactions(MAX_OPEN_TRANSACTIONS));
+        }
+        let text = |key| str::from_utf8(properties.get(key)?).ok();
+        let group = text(PRODUCER_GROUP).filter(|group| group.len() <= MAX_GROUP_LEN);
+        // As in RocketMQ, anything but a number of seconds, such as -1, means the broker's own time.
+        let immunity = text(IMMUNITY_SECONDS).and_then(|seconds| seconds.parse::<u64>().ok());
+        Ok(Some(Hold::ForVerdict {
+            producer_group: group.ok_or(SendError::Half("PGROUP, of up to 255 bytes"))?.into(),
+            immunity_millis: immunity.map(|seconds| seconds.saturating_mul(1000)),
+        }))
+    }
+}

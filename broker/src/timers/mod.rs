@@ -1,0 +1,128 @@
+//! Delayed messages that are not due yet. `produce` schedules them. Everything here may block.
+
+pub mod delay;
+mod fire;
+
+use std::sync::Arc;
+
+use apogee_common::{LogOffset, MessageId, QueueId, Timestamp};
+use apogee_store::{Change, FileError, ReadError, Store, Timer, TimerKey, Topic, Wait, WriteError};
+use delay::{DelayError, Delays};
+use parking_lot::Mutex;
+
+use crate::copies::{self, Names};
+
+const PAGE: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TimerError {
+    #[error("the message is not pending: it was delivered, recalled or rescheduled")]
+    NotPending,
+    #[error(transparent)]
+    Delay(#[from] DelayError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+/// A timer, with what its record says if that can be read.
+pub struct Pending {
+    pub key: TimerKey,
+    pub names: Names,
+    pub queue: QueueId,
+    pub stored_at: Timestamp,
+}
+
+pub struct Timers {
+    store: Arc<Store>,
+    delays: Delays,
+    /// Held from seeing that a timer is pending to the record that ends it.
+    deciding: Mutex<()>,
+}
+
+impl Timers {
+    pub fn new(store: Arc<Store>, delays: Delays) -> Self {
+        Self { store, delays, deciding: Mutex::new(()) }
+    }
+
+    /// Returns the end of the log, which must settle before the client is told.
+    pub fn recall(&self, topic: &Topic, key: TimerKey) -> Result<LogOffset, TimerError> {
+        let _deciding = self.deciding.lock();
+        Ok(self.store.change(vec![Change::CancelTimer(self.pending(topic, key)?)])?)
+    }
+
+    /// Also returns the timer's new key. A time in the past means now.
+    pub fn reschedule(
+        &self,
+        topic: &Topic,
+        key: TimerKey,
+        due: Timestamp,
+    ) -> Result<(TimerKey, LogOffset), TimerError> {
+        self.delays.check(due, Timestamp::now())?;
+        let _deciding = self.deciding.lock();
+        let old = self.pending(topic, key)?;
+        let (key, end) = self.store.append(|log| {
+            let key = TimerKey { due: log.due(due), ..key };
+            let changes = vec![Change::CancelTimer(old), Change::RenewTimer(Timer { key, ..old })];
+            log.changes(changes).map(|()| key)
+        })?;
+        Ok((key?, end))
+    }
+
+    fn pending(&self, topic: &Topic, key: TimerKey) -> Result<Timer, TimerError> {
+        self.store.timer(key)?.filter(|timer| timer.topic == topic.id).ok_or(TimerError::NotPending)
+    }
+
+    /// The soonest `limit` timers of a topic, or of its messages called `name`; and how many there are.
+    pub fn list(
+        &self,
+        topic: &Topic,
+        name: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<Pending>, u64), TimerError> {
+        let mut candidates =
+            name.map_or(Ok(Default::default()), |name| self.store.held_with_key(name.as_bytes()))?;
+        candidates.extend(name.and_then(|name| name.parse().ok()).map(|id: MessageId| id.offset));
+        // The index does not reach into remnants.
+        let unindexed = ..self.store.log_start();
+        let (mut soonest, mut total, mut after) = (Vec::new(), 0, Some(TimerKey::default()));
+        while let Some(key) = after {
+            let page = self.store.timers_after(key, PAGE)?;
+            after = page.last;
+            for timer in page.timers.into_iter().filter(|timer| timer.topic == topic.id) {
+                let offset = &timer.key.offset;
+                if name.is_none() && soonest.len() >= limit {
+                    total += 1;
+                } else if (name.is_none()
+                    || candidates.contains(offset)
+                    || unindexed.contains(offset))
+                    && let Some(pending) = self.describe(timer, name)
+                {
+                    total += 1;
+                    soonest.extend((soonest.len() < limit).then_some(pending));
+                }
+            }
+        }
+        Ok((soonest, total))
+    }
+
+    /// `None` if the message is not called `name`.
+    fn describe(&self, timer: Timer, name: Option<&str>) -> Option<Pending> {
+        let (key, mut bytes) = (timer.key, Vec::new());
+        let read = self.store.record(timer, Wait::ForDisk, &mut bytes);
+        match read.and_then(|()| copies::parse(&bytes)) {
+            Ok(record) => name.is_none_or(|name| copies::is_named(&record, name)).then(|| {
+                let (queue, stored_at) = (record.queue, record.stored_at);
+                Pending { key, names: Names::of(&record), queue, stored_at }
+            }),
+            // It is listed all the same, so that it can be cancelled by its handle.
+            Err(_) => name.is_none().then(|| {
+                let (names, queue, stored_at) = Default::default();
+                Pending { key, names, queue, stored_at }
+            }),
+        }
+    }
+}

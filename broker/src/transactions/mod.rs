@@ -1,0 +1,179 @@
+//! Half messages that await their verdict. `produce` stores them.
+
+mod checks;
+
+use std::sync::Arc;
+
+use apogee_common::{
+    LogOffset, Timestamp, TopicName,
+    properties::{Properties, UNIQUE_KEY},
+    record::{Draft, sys_flag},
+};
+use apogee_store::{
+    Change, KeyQuery, ReadError, Store, TopicId, Transaction, Wait, WriteError, held_for,
+};
+use foldhash::HashMap;
+
+use crate::{
+    config::BrokerConfig,
+    copies::{self, Names},
+    members::Members,
+    timers::delay::Delays,
+    topics::queue_for_copy,
+};
+
+pub const IS_HALF: &[u8] = b"TRAN_MSG";
+pub const PRODUCER_GROUP: &[u8] = b"PGROUP";
+pub const IMMUNITY_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
+
+#[derive(Debug, thiserror::Error)]
+pub enum TransactionError {
+    #[error("no undecided transaction has its half message at log offset {0}")]
+    NotOpen(LogOffset),
+    #[error("the transaction belongs to another producer group")]
+    OtherGroup,
+    #[error("the transaction was already {0}, and the first verdict stands")]
+    Decided(&'static str),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+pub struct Undecided {
+    pub transaction: Transaction,
+    pub topic: TopicName,
+    pub names: Names,
+    pub stored_at: Timestamp,
+}
+
+pub struct Transactions {
+    store: Arc<Store>,
+    members: Arc<Members>,
+    config: Arc<BrokerConfig>,
+    delays: Delays,
+}
+
+impl Transactions {
+    pub fn new(store: Arc<Store>, members: Arc<Members>, config: Arc<BrokerConfig>) -> Self {
+        Self { store, members, delays: Delays::new(&config), config }
+    }
+
+    /// Gives the verdict of a producer group, or with none that of an operator. Returns the end of
+    /// the log, which must settle before either is told.
+    #[inline]
+    pub fn settle(
+        &self,
+        half: LogOffset,
+        group: Option<&str>,
+        commit: bool,
+        wait: Wait,
+    ) -> Result<LogOffset, TransactionError> {
+        let open = self.store.transaction(half).ok_or(TransactionError::NotOpen(half))?;
+        if group.is_some_and(|group| group != &*open.producer_group) {
+            return Err(TransactionError::OtherGroup);
+        }
+        let (settled, end) = match commit {
+            true => self.commit(half, &open, wait)?,
+            false => self.store.append(|log| {
+                self.store.transaction(half).map(|_| log.changes(vec![Change::Settle(half)]))
+            })?,
+        };
+        settled.ok_or(TransactionError::NotOpen(half))??;
+        Ok(end)
+    }
+
+    /// `None` if another verdict came first.
+    #[inline]
+    fn commit(
+        &self,
+        half: LogOffset,
+        open: &Transaction,
+        wait: Wait,
+    ) -> Result<(Option<Result<(), WriteError>>, LogOffset), TransactionError> {
+        let mut bytes = Vec::with_capacity(open.len as usize);
+        self.store.record((half, open.len), wait, &mut bytes)?;
+        let record = copies::parse(&bytes)?;
+        let topic = held_for(&record).and_then(|name| self.store.topic(name));
+        let topic = topic.ok_or(TransactionError::NotOpen(half))?;
+        let queue = queue_for_copy(&topic, record.queue)?;
+        let mut properties = Vec::with_capacity(record.properties.0.len());
+        copies::properties(&record, &[IS_HALF], &mut properties);
+        let draft = Draft {
+            topic: &topic.name,
+            queue: queue.id(),
+            sys_flag: record.sys_flag & !sys_flag::TRANSACTION | sys_flag::COMMITTED,
+            prepared_offset: half,
+            properties: &properties,
+            ..record.draft()
+        };
+        Ok(self.store.append(|log| {
+            self.store.transaction(half)?;
+            // A delay counts from the commit. It was checked when the message was sent.
+            let placed = match self.delays.due(Properties(&properties), log.now()).ok().flatten() {
+                None => log.copy(half, queue, &draft, [Change::Settle(half)]),
+                Some(due) => {
+                    let schedule = Change::Schedule { topic: topic.id, due: log.due(due) };
+                    log.hold(&draft, [Change::Settle(half), schedule])
+                }
+            };
+            Some(placed.map(drop))
+        })?)
+    }
+
+    /// Checks a verdict that came after the first against what the log shows. May block.
+    pub fn confirm(&self, half: LogOffset, commit: bool) -> Result<LogOffset, TransactionError> {
+        let end = self.store.positions().appended;
+        let bytes = self.store.held_at(half)?.ok_or(TransactionError::NotOpen(half))?;
+        let record = copies::parse(&bytes)?;
+        let is_half = record.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED;
+        let topic = held_for(&record).filter(|_| is_half).ok_or(TransactionError::NotOpen(half))?;
+        let key = record.properties.get(UNIQUE_KEY).unwrap_or_default();
+        let stored = record.stored_at..=Timestamp(u64::MAX);
+        let query = KeyQuery { topic, key, stored, max_messages: 64, max_bytes: 32 << 20 };
+        let mut copies = self.store.find(&query)?;
+        // A delayed message's commit is held in its turn.
+        for offset in self.store.held_with_key(key)?.range(half + 1..).take(query.max_messages) {
+            copies.extend(self.store.held_at(*offset)?);
+        }
+        let is_commit =
+            |copy: &Vec<u8>| copies::parse(copy).is_ok_and(|it| it.prepared_offset == half);
+        match (copies.iter().any(is_commit), commit) {
+            (true, false) => Err(TransactionError::Decided("committed")),
+            (false, true) => Err(TransactionError::Decided("rolled back")),
+            _ => Ok(end),
+        }
+    }
+
+    /// The oldest `limit` that match, and how many do. May block.
+    pub fn list(
+        &self,
+        topic: Option<&TopicName>,
+        group: Option<&str>,
+        limit: usize,
+    ) -> (Vec<Undecided>, u64) {
+        let topics = self.store.topics().into_iter();
+        let topics = topics.filter(|it| topic.is_none_or(|topic| *topic == it.name));
+        let topics: HashMap<TopicId, _> = topics.map(|it| (it.id, it.name.clone())).collect();
+        let mut matching = self.store.transactions().filter_map(|(half, open)| {
+            let topic = topics.get(&open.topic)?;
+            group.is_none_or(|group| group == &*open.producer_group).then_some((half, open, topic))
+        });
+        let describe = |(half, transaction, topic): (_, Transaction, &TopicName)| {
+            let mut bytes = Vec::new();
+            let read = self.store.record((half, transaction.len), Wait::ForDisk, &mut bytes);
+            // One that cannot be read is listed all the same, so that it can be rolled back.
+            let (names, stored_at) = match read.and_then(|()| copies::parse(&bytes)) {
+                Ok(record) => (Names::of(&record), record.stored_at),
+                Err(_) => {
+                    let id = self.store.id_of(half).to_string();
+                    (Names { id, ..Names::default() }, transaction.touched_at)
+                }
+            };
+            Undecided { transaction, topic: topic.clone(), names, stored_at }
+        };
+        let oldest: Vec<_> = matching.by_ref().take(limit).map(describe).collect();
+        let total = oldest.len() + matching.count();
+        (oldest, total as u64)
+    }
+}

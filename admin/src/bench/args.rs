@@ -41,6 +41,73 @@ pub(super) enum Kind {
         #[arg(value_parser = value_parser!(u64).range(..=10_000_000))]
         pause: u64,
     },
+    /// Pop what the group has not consumed, 32 messages at a time, and ack each on its own
+    Pop {
+        #[command(flatten)]
+        width: Width,
+        /// How long a popped message stays with its consumer
+        #[arg(long, value_name = "MILLIS", default_value_t = 60_000)]
+        #[arg(value_parser = value_parser!(u64).range(5000..=300_000))]
+        invisible: u64,
+    },
+    /// Send half messages, commit each, and wait until all are in their queues
+    /// [default count: 1000000]
+    Transaction {
+        #[command(flatten)]
+        width: Width,
+        #[command(flatten)]
+        body: Body,
+    },
+    /// Schedule timers, and wait until all have fired [default count: 1000000]
+    Timer(Timers),
+    /// Time timers from when they are due to a consumer that waits in a long poll; a negative
+    /// time is an early delivery [default count: 1000]
+    Lateness(Lateness),
+}
+
+/// Ten years, which is past any broker's limit.
+const MAX_DELAY_MILLIS: u64 = 3653 * 86_400_000;
+/// The start of the year 3000.
+const MAX_DUE_MILLIS: u64 = 32_503_680_000_000;
+
+#[derive(Debug, Clone, clap::Args)]
+pub(super) struct Timers {
+    #[command(flatten)]
+    pub width: Width,
+    #[command(flatten)]
+    pub body: Body,
+    /// Make each due this long after it is sent
+    #[arg(long, value_name = "MILLIS", default_value_t = 2000)]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_DELAY_MILLIS))]
+    pub delay: u64,
+    /// Make all due at this time, which must still be ahead when the last is scheduled
+    #[arg(long, value_name = "EPOCH_MILLIS", conflicts_with = "delay")]
+    #[arg(value_parser = value_parser!(u64).range(..=MAX_DUE_MILLIS))]
+    pub at: Option<u64>,
+    /// Put each off by a random time up to this
+    #[arg(long, value_name = "MILLIS", default_value_t = 0)]
+    #[arg(value_parser = value_parser!(u64).range(..=MAX_DELAY_MILLIS))]
+    pub spread: u64,
+    /// Only schedule them
+    #[arg(long)]
+    pub no_wait: bool,
+    /// From the time --at until all have fired, send ordinary messages to this other topic
+    #[arg(long, value_name = "TOPIC", requires = "at", conflicts_with_all = ["no_wait", "delay"])]
+    pub alongside: Option<TopicName>,
+}
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(super) struct Lateness {
+    #[command(flatten)]
+    pub body: Body,
+    /// Make each due at least this long after it is sent
+    #[arg(long, value_name = "MILLIS", default_value_t = 2000)]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_DELAY_MILLIS))]
+    pub delay: u64,
+    /// Put each off by a random time up to this
+    #[arg(long, value_name = "MILLIS", default_value_t = 10_000)]
+    #[arg(value_parser = value_parser!(u64).range(..=MAX_DELAY_MILLIS))]
+    pub spread: u64,
 }
 
 #[derive(Debug, Clone, clap::Args)]

@@ -26,7 +26,8 @@ pub struct Slot {
     pub broker: usize,
     /// Tells the slot's requests apart; its remainder by the number of slots is `index`.
     pub opaque: i32,
-    link: usize,
+    /// Counts the connections, in the order that they were opened.
+    pub connection: usize,
     sent_at: Option<Instant>,
 }
 
@@ -36,6 +37,11 @@ pub trait Workload {
     fn request(&mut self, slot: Slot, now: Instant, out: &mut Vec<u8>);
 
     fn reply(&mut self, slot: Slot, reply: &Frame, timing: Timing) -> Result<(), Error>;
+
+    /// Appends the one-way requests that a reply calls for. They take no slot.
+    fn follow_up(&mut self, _: Slot, _reply: &Frame, _out: &mut Vec<u8>) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -61,11 +67,11 @@ impl Pipeline {
 
     /// Opens a connection with so many slots. All are opened before the first request.
     pub fn open(&mut self, broker: usize, address: SocketAddr, slots: usize) -> Result<(), Error> {
-        let link = self.links.len();
-        let opened = Link::open(address, &self.poll, Token(link));
+        let connection = self.links.len();
+        let opened = Link::open(address, &self.poll, Token(connection));
         self.links.push(opened.map_err(|source| Error::Connection { address, source })?);
         let first = self.slots.all.len();
-        let slot = |index| Slot { index, broker, opaque: index as i32, link, sent_at: None };
+        let slot = |index| Slot { index, broker, opaque: index as i32, connection, sent_at: None };
         self.slots.all.extend((first..first + slots).map(slot));
         Ok(())
     }
@@ -74,15 +80,28 @@ impl Pipeline {
         self.slots.all.len()
     }
 
+    pub fn connections(&self) -> usize {
+        self.links.len()
+    }
+
     pub fn is_busy(&self) -> bool {
-        self.slots.busy > 0
+        self.slots.busy > 0 || self.links.iter().any(|link| !link.outbox.is_empty())
+    }
+
+    /// Runs the workload until it leaves every slot idle.
+    pub fn complete(&mut self, work: &mut impl Workload) -> Result<(), Error> {
+        self.fill(work)?;
+        while self.is_busy() {
+            self.turn(work)?;
+        }
+        Ok(())
     }
 
     /// Offers every idle slot to the workload.
     pub fn fill(&mut self, work: &mut impl Workload) -> Result<(), Error> {
         for index in 0..self.slots.all.len() {
-            if let Slot { link, sent_at: None, .. } = self.slots.all[index] {
-                self.slots.offer(index, work, &mut self.links[link].outbox);
+            if let Slot { connection, sent_at: None, .. } = self.slots.all[index] {
+                self.slots.offer(index, work, &mut self.links[connection].outbox);
             }
         }
         self.links.iter_mut().try_for_each(Link::flush)
@@ -191,6 +210,7 @@ impl Link {
             let released = slots.release(reply.head().opaque);
             let (slot, sent_at) = released.ok_or(Error::Unexpected("a reply to no request"))?;
             work.reply(slot, &reply, Timing { sent_at, received_at })?;
+            work.follow_up(slot, &reply, &mut self.outbox)?;
             slots.offer(slot.index, work, &mut self.outbox);
         }
         let rest = frames.finish()?;

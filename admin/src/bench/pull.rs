@@ -39,10 +39,7 @@ pub fn run(run: &Run, width: Width) -> Result<Report, Error> {
     let mut pipeline = run.connect(width)?;
     let dealt = vec![Stretch::default(); pipeline.slots()];
     let mut puller = Puller { run, undealt, dealt, tally: Tally::start(run.limit.or_count(total)) };
-    pipeline.fill(&mut puller)?;
-    while pipeline.is_busy() {
-        pipeline.turn(&mut puller)?;
-    }
+    pipeline.complete(&mut puller)?;
     Ok(puller.tally.finish())
 }
 

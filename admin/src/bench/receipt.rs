@@ -9,14 +9,16 @@ use apogee_remoting::frame::Frame;
 use apogee_remoting::protocol::status;
 
 use super::args::Body;
+use super::message::Message;
 use super::pipeline::{PATIENCE, Pipeline, Slot, Timing, Workload};
-use super::stock::{self, Message, PULL_BATCH, Wait};
+use super::stock::{self, PULL_BATCH, Wait};
 use super::tally::{Report, Tally};
+use super::target::Broker;
 use super::{Error, Run};
 
 const DEFAULT_COUNT: u64 = 5000;
 
-enum Role {
+pub enum Role {
     Producer,
     Consumer { queue: usize, next: u64 },
 }
@@ -35,17 +37,11 @@ struct Relay<'a> {
 }
 
 pub fn run(run: &Run, body: Body, pause_micros: u64) -> Result<Report, Error> {
-    let mut pipeline = Pipeline::new(run.spin)?;
-    let (mut roles, mut queues) = (Vec::new(), Vec::new());
-    for (index, broker) in run.brokers.iter().enumerate() {
-        pipeline.open(index, broker.address, 1)?;
-        roles.push(Role::Producer);
-        pipeline.open(index, broker.address, broker.stored.len())?;
-        for (queue, stored) in broker.stored.iter().enumerate() {
-            roles.push(Role::Consumer { queue, next: stored.end });
-            queues.push((index, queue));
-        }
-    }
+    let (mut pipeline, roles) = connect(run)?;
+    let queues_of = |(index, broker): (usize, &Broker)| {
+        (0..broker.stored.len()).map(move |queue| (index, queue))
+    };
+    let queues: Vec<_> = run.brokers.iter().enumerate().flat_map(queues_of).collect();
     let message = Message::new(body.size);
     let tally = Tally::start(run.limit.or_count(DEFAULT_COUNT));
     let mut relay =
@@ -60,6 +56,20 @@ pub fn run(run: &Run, body: Body, pause_micros: u64) -> Result<Report, Error> {
         relay.pass_one(queue, &mut pipeline)?;
     }
     Ok(relay.tally.finish())
+}
+
+/// Gives each broker a producer, and a consumer at the end of each queue. The roles are by slot.
+pub fn connect(run: &Run) -> Result<(Pipeline, Vec<Role>), Error> {
+    let (mut pipeline, mut roles) = (Pipeline::new(run.spin)?, Vec::new());
+    for (index, broker) in run.brokers.iter().enumerate() {
+        pipeline.open(index, broker.address, 1)?;
+        roles.push(Role::Producer);
+        pipeline.open(index, broker.address, broker.stored.len())?;
+        for (queue, stored) in broker.stored.iter().enumerate() {
+            roles.push(Role::Consumer { queue, next: stored.end });
+        }
+    }
+    Ok((pipeline, roles))
 }
 
 impl Relay<'_> {

@@ -1,43 +1,57 @@
 //! Sends to the queues in turn, as fast as the brokers acknowledge.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use apogee_remoting::frame::Frame;
 
 use super::args::{Body, Width};
+use super::message::Message;
 use super::pipeline::{Slot, Timing, Workload};
-use super::stock::{self, Message};
+use super::stock;
 use super::tally::{Report, Tally};
 use super::{Error, Run};
 
 const DEFAULT_COUNT: u64 = 1_000_000;
-/// Requests under way may all be in our buffers at once.
-const MAX_BYTES_IN_FLIGHT: usize = 1 << 30;
 
-struct Sender<'a> {
+pub struct Sender<'a> {
     run: &'a Run<'a>,
-    message: Message,
+    pub message: Message,
     /// The sends so far, by broker.
     turns: Vec<usize>,
-    tally: Tally,
+    pub tally: Tally,
 }
 
 pub fn run(run: &Run, width: Width, body: Body) -> Result<Report, Error> {
-    let mut pipeline = run.connect(width)?;
-    if pipeline.slots() * body.size as usize > MAX_BYTES_IN_FLIGHT {
-        return Err(Error::TooWide);
-    }
-    let mut sender = Sender {
-        run,
-        message: Message::new(body.size),
-        turns: vec![0; run.brokers.len()],
-        tally: Tally::start(run.limit.or_count(DEFAULT_COUNT)),
-    };
+    let mut pipeline = run.connect_senders(width, body)?;
+    let mut sender = Sender::new(run, Message::new(body.size));
+    pipeline.complete(&mut sender)?;
+    Ok(sender.tally.finish())
+}
+
+/// Sends beside another workload, which sets `stop`.
+pub fn run_until(run: &Run, width: Width, body: Body, stop: &AtomicBool) -> Result<Report, Error> {
+    let mut pipeline = run.connect_senders(width, body)?;
+    let mut sender = Sender::with_tally(run, Message::new(body.size), Tally::in_background());
     pipeline.fill(&mut sender)?;
     while pipeline.is_busy() {
+        if stop.load(Ordering::Relaxed) {
+            sender.tally.close();
+        }
         pipeline.turn(&mut sender)?;
     }
     Ok(sender.tally.finish())
+}
+
+impl<'a> Sender<'a> {
+    /// Starts the clock.
+    pub fn new(run: &'a Run, message: Message) -> Self {
+        Self::with_tally(run, message, Tally::start(run.limit.or_count(DEFAULT_COUNT)))
+    }
+
+    fn with_tally(run: &'a Run, message: Message, tally: Tally) -> Self {
+        Self { run, message, turns: vec![0; run.brokers.len()], tally }
+    }
 }
 
 impl Workload for Sender<'_> {
@@ -53,7 +67,7 @@ impl Workload for Sender<'_> {
 
     fn reply(&mut self, _: Slot, reply: &Frame, timing: Timing) -> Result<(), Error> {
         stock::expect_success("send", reply)?;
-        self.tally.record(1, self.message.body_len(), timing.sent_at, timing.received_at);
+        self.tally.record(1, self.message.body.len(), timing.sent_at, timing.received_at);
         Ok(())
     }
 }

@@ -45,6 +45,15 @@ impl Tally {
             None => (ProgressBar::no_length(), "{spinner} {elapsed} {human_pos} messages, {msg}"),
         };
         progress.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        Self::with_progress(limit, progress)
+    }
+
+    /// Starts the clock of a run that draws nothing and lasts until it is closed.
+    pub fn in_background() -> Self {
+        Self::with_progress(Limit { count: None, duration: None }, ProgressBar::hidden())
+    }
+
+    fn with_progress(limit: Limit, progress: ProgressBar) -> Self {
         let nanos = Histogram::new(3).expect("three digits are within its range");
         let started = Instant::now();
         let drawn_at = started;
@@ -61,15 +70,33 @@ impl Tally {
         allowed
     }
 
-    /// Counts one request's messages.
+    /// Takes back an allowance that was not used.
+    pub fn give_back(&mut self, unused: u64) {
+        self.asked -= unused;
+    }
+
+    /// Allows no more.
+    pub fn close(&mut self) {
+        self.limit.count = Some(self.asked);
+    }
+
+    pub fn messages(&self) -> u64 {
+        self.messages
+    }
+
+    /// Counts one request's messages, and its latency.
     pub fn record(&mut self, messages: u64, body_bytes: usize, from: Instant, to: Instant) {
-        self.messages += messages;
-        self.body_bytes += body_bytes as u64;
         // The histogram grows to hold any duration that a run can see.
         let _ = self.nanos.record((to - from).as_nanos() as u64);
-        if to - self.drawn_at >= REDRAW {
-            self.drawn_at = to;
-            let rate = self.messages as f64 / (to - self.started).as_secs_f64();
+        self.count(messages, body_bytes, to);
+    }
+
+    pub fn count(&mut self, messages: u64, body_bytes: usize, now: Instant) {
+        self.messages += messages;
+        self.body_bytes += body_bytes as u64;
+        if now - self.drawn_at >= REDRAW {
+            self.drawn_at = now;
+            let rate = self.messages as f64 / (now - self.started).as_secs_f64();
             self.progress.set_message(format!("{} a second", HumanCount(rate as u64)));
             self.progress.set_position(self.messages);
         }
@@ -79,46 +106,95 @@ impl Tally {
         let seconds = self.started.elapsed().as_secs_f64();
         self.progress.finish_and_clear();
         let micros = |quantile| self.nanos.value_at_quantile(quantile) as f64 / 1e3;
-        let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(micros);
         Report {
             messages: self.messages,
             body_bytes: self.body_bytes,
             seconds,
             messages_per_second: self.messages as f64 / seconds,
-            latency_micros: Percentiles { p50, p90, p99, p999, max },
+            latency_micros: Percentiles::from_quantiles(micros),
+            drain: None,
         }
     }
 }
 
-/// What a run did. A latency is that of one send, one pull, or one message's way to its consumer.
+/// What a run did. A latency is that of one send, one pull, one message's way to its consumer, or
+/// the time from a message's pop to the reply to its ack.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub messages: u64,
     pub body_bytes: u64,
-    seconds: f64,
-    messages_per_second: f64,
-    latency_micros: Percentiles,
+    pub seconds: f64,
+    pub messages_per_second: f64,
+    pub latency_micros: Percentiles,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
 }
 
+/// From when the first timer was due until the last was seen in its queue.
 #[derive(Debug, Serialize)]
-struct Percentiles {
-    p50: f64,
-    p90: f64,
-    p99: f64,
-    p999: f64,
-    max: f64,
+pub struct Drain {
+    pub seconds: f64,
+    pub messages_per_second: f64,
+    /// How many were seen there before that time, which flatters the rate.
+    pub early: u64,
+    /// The ordinary sends of that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alongside: Option<Box<Report>>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Percentiles {
+    pub min: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+}
+
+impl Percentiles {
+    /// Exact, and unlike a histogram's they may be negative.
+    pub fn of(mut values: Vec<f64>) -> Self {
+        values.sort_by(f64::total_cmp);
+        Self::from_quantiles(|quantile| {
+            let rank = (quantile * values.len() as f64).ceil() as usize;
+            values.get(rank.saturating_sub(1)).copied().unwrap_or_default()
+        })
+    }
+
+    fn from_quantiles(value_at: impl Fn(f64) -> f64) -> Self {
+        let [min, p50, p90, p99, p999, max] = [0.0, 0.5, 0.9, 0.99, 0.999, 1.0].map(value_at);
+        Self { min, p50, p90, p99, p999, max }
+    }
+}
+
+impl fmt::Display for Percentiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { min, p50, p90, p99, p999, max } = self;
+        write!(f, "min {min:.0}  p50 {p50:.0}  p90 {p90:.0}  p99 {p99:.0}  ")?;
+        write!(f, "p99.9 {p999:.0}  max {max:.0} µs")
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rate = HumanCount(self.messages_per_second as u64);
         let bytes = HumanBytes((self.body_bytes as f64 / self.seconds) as u64);
-        let Percentiles { p50, p90, p99, p999, max } = self.latency_micros;
         writeln!(f, "messages  {} in {:.2} s", HumanCount(self.messages), self.seconds)?;
         writeln!(f, "rate      {rate} messages and {bytes} of bodies a second")?;
+        write!(f, "latency   {}", self.latency_micros)?;
+        let Some(drain) = &self.drain else { return Ok(()) };
+        let rate = HumanCount(drain.messages_per_second as u64);
         write!(
             f,
-            "latency   p50 {p50:.0}  p90 {p90:.0}  p99 {p99:.0}  p99.9 {p999:.0}  max {max:.0} µs"
-        )
+            "\nfired     {rate} a second, within {:.2} s of the first due time",
+            drain.seconds
+        )?;
+        if drain.early > 0 {
+            write!(f, "; {} fired early", HumanCount(drain.early))?;
+        }
+        let Some(sends) = &drain.alongside else { return Ok(()) };
+        let rate = HumanCount(sends.messages_per_second as u64);
+        write!(f, "\nalongside {rate} sends a second, {}", sends.latency_micros)
     }
 }

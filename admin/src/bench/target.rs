@@ -15,7 +15,7 @@ use super::stock::Queue;
 
 /// A master that is ready for load.
 pub struct Broker {
-    name: String,
+    pub name: String,
     pub address: SocketAddr,
     /// The offsets that each queue held before the run.
     pub stored: Vec<Range<u64>>,

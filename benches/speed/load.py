@@ -1,4 +1,4 @@
-"""The three sources of load: `mqadmin bench`, the stock Java client, and a single send."""
+"""The three sources of load: `mqadmin bench`, the stock Java client, and single requests."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT, HarnessError, client_class_path, java_command, run_tool
 from speed.rows import Row, Sample
@@ -17,7 +18,8 @@ from speed.rows import Row, Sample
 _JAVA_THREADS = 64
 _PROBE_PERIOD_SECONDS = 0.001
 _PROBE_LIMIT_SECONDS = 120
-_SEND, _SEND_OK = 310, 0
+_SEND, _LIST_TIMERS = 310, 7001
+_SUCCESS = 0
 
 
 @dataclass(frozen=True)
@@ -37,21 +39,26 @@ def topic(row: Row) -> str:
 
 
 def bench(mqadmin: Path, namesrv_addr: str, row: Row, count: int) -> Outcome:
-    workload = row.workload if row.workload in ("pull", "receipt") else "send"
+    workload = "send" if row.workload in ("java", "restart") else row.workload
     flags: dict[str, str | int] = {"topic": topic(row), "count": count}
-    if workload != "pull":
+    if workload not in ("pull", "pop"):
         flags["size"] = row.body_bytes
     if workload != "receipt":
         flags |= {"connections": row.connections, "in-flight": row.in_flight}
-    command = [str(mqadmin), "bench", workload, "--json"]
-    command += [f"--{flag}={value}" for flag, value in flags.items()]
+    words = [workload, *(f"--{flag}={value}" for flag, value in flags.items()), *row.flags]
     if row.spin:
-        command.append("--spin")
+        words.append("--spin")
+    return _outcome(bench_report(mqadmin, namesrv_addr, words))
+
+
+def bench_report(mqadmin: Path, namesrv_addr: str, words: list[str]) -> Any:
+    """Runs `mqadmin bench` with these words, and returns its JSON report."""
+    command = [str(mqadmin), "bench", *words, "--json"]
     env = {**os.environ, "NAMESRV_ADDR": namesrv_addr}
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        raise HarnessError(f"mqadmin bench {workload} failed:\n{done.stderr}")
-    return _outcome(done.stdout)
+        raise HarnessError(f"mqadmin bench {words[0]} failed:\n{done.stderr}")
+    return json.loads(done.stdout)
 
 
 @contextmanager
@@ -70,7 +77,7 @@ def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
             # The client's logging library writes to the same stream.
             for line in jvm.stdout:
                 if line.startswith('{"messages"'):
-                    return _outcome(line)
+                    return _outcome(json.loads(line))
             raise HarnessError("the Java sender failed")
 
         try:
@@ -79,8 +86,7 @@ def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
             jvm.kill()
 
 
-def _outcome(report: str) -> Outcome:
-    fields = json.loads(report)
+def _outcome(fields: Any) -> Outcome:
     latency = fields["latency_micros"]
     rate = fields["messages"] / fields["seconds"]
     return Outcome(fields["messages"], {"rate": rate, "p50": latency["p50"], "p99": latency["p99"]})
@@ -94,25 +100,40 @@ def await_first_send(address: str, row: Row, given_up: Callable[[], bool]) -> No
     """
     fields = {"a": "bench", "b": topic(row), "c": "TBW102", "d": "4", "i": "WAIT\x01true\x02"}
     fields |= dict.fromkeys("efghj", "0")
-    head = {"code": _SEND, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1}
-    header, body = json.dumps(head).encode(), bytes(row.body_bytes)
-    frame = struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
+    frame = _frame(_SEND, fields, bytes(row.body_bytes))
     deadline = time.monotonic() + _PROBE_LIMIT_SECONDS
-    while (refusal := _try_send(address, frame)) is not None:
+    while (refusal := _ask(address, frame)[0]) is not None:
         if given_up() or time.monotonic() > deadline:
             raise HarnessError(f"the restarted broker took no send: {refusal}")
         time.sleep(_PROBE_PERIOD_SECONDS)
 
 
-def _try_send(address: str, frame: bytes) -> str | None:
-    """Why the send was not acknowledged, if it was not."""
+def pending_timers(address: str, row: Row) -> int:
+    """How many timers the broker holds for the row's topic. Only Apogee can say."""
+    refusal, body = _ask(address, _frame(_LIST_TIMERS, {"topic": topic(row), "limit": "1"}))
+    if refusal is not None:
+        raise HarnessError(f"the broker did not list its timers: {refusal}")
+    return int(json.loads(body)["total"])
+
+
+def _frame(code: int, fields: dict[str, str], body: bytes = b"") -> bytes:
+    head = {"code": code, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1}
+    header = json.dumps(head).encode()
+    return struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
+
+
+def _ask(address: str, frame: bytes) -> tuple[str | None, bytes]:
+    """Why the request failed, if it did, and the body of its reply."""
     host, port = address.rsplit(":", 1)
     try:
         with socket.create_connection((host, int(port)), _PROBE_LIMIT_SECONDS) as connection:
             connection.sendall(frame)
             with connection.makefile("rb") as replies:
-                _, header_length = struct.unpack(">II", replies.read(8))
+                length, header_length = struct.unpack(">II", replies.read(8))
                 reply = json.loads(replies.read(header_length))
+                body = replies.read(length - 4 - header_length)
     except (OSError, struct.error) as error:
-        return str(error)
-    return None if reply["code"] == _SEND_OK else f"code {reply['code']}, {reply.get('remark')!r}"
+        return str(error), b""
+    if reply["code"] != _SUCCESS:
+        return f"code {reply['code']}, {reply.get('remark')!r}", body
+    return None, body

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import TARGET, Apogee, HarnessError, RocketMQ, System
-from speed import page, report
+from speed import page, report, timers
 from speed.rows import ROWS
 from speed.stages import Plan, run_plan
 from speed.subject import BROKER_JVM_FLAGS
@@ -18,7 +18,10 @@ _QUICK_SCALE = 0.25
 
 
 def main() -> int:
-    args = _parser().parse_args()
+    parser = _parser()
+    args = parser.parse_args()
+    if args.system == RocketMQ.name and set(args.rows or ()) & set(timers.PARTS):
+        parser.error(f"the rows {', '.join(timers.PARTS)} are for {Apogee.name} alone")
     # Unwind on SIGTERM too, so that the servers and their data go.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -42,11 +45,11 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description="Measures Apogee and Apache RocketMQ side by side. A whole run needs Java, "
-        "Maven, about ten minutes, 8 GiB of memory and 12 GiB of disk, and rewrites "
+        "Maven, about sixteen minutes, 8 GiB of memory and 12 GiB of disk, and rewrites "
         "docs/performance.md. A partial run only prints.",
     )
     partial = parser.add_argument_group("partial runs").add_argument
-    names = [row.name for row in ROWS]
+    names = [*(row.name for row in ROWS), *timers.PARTS]
     partial("--rows", nargs="+", choices=names, metavar="ROW", help=f"of: {' '.join(names)}")
     partial("--system", choices=[Apogee.name, RocketMQ.name], help="only this one")
     partial("--quick", action="store_true", help=f"short for --runs 1 --scale {_QUICK_SCALE}")
@@ -73,6 +76,7 @@ def _plan(args: argparse.Namespace) -> Plan:
     return Plan(
         systems=[system for system in systems if args.system in (None, system.name)],
         rows=[replace(row, spin=args.spin and "p50" in row.targets) for row in rows],
+        timer_parts=[part for part in timers.PARTS if not args.rows or part in args.rows],
         mqadmin=apogee.bin_dir.resolve() / "mqadmin",
         runs=args.runs or (1 if args.quick else _RUNS),
         scale=args.scale or (_QUICK_SCALE if args.quick else 1),

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness import ROCKETMQ_VERSION, ROOT
-from speed import chart, meter, report
-from speed.rows import WARM_UP_MESSAGES
+from speed import chart, meter, report, timers
+from speed.rows import POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
 from speed.stages import IDLE_SECONDS, Plan
 from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, Results
 
@@ -40,7 +40,8 @@ def write(page: Path, plan: Plan, results: Mapping[str, Results], data: Path) ->
 
 
 def _method(plan: Plan) -> str:
-    patience = " and ".join(f"`{key}`" for key in PATIENT_ROCKETMQ)
+    patience = ",\n  ".join(f"`{key}`" for key in PATIENT_ROCKETMQ)
+    deferred = {row.name: row.deferred_seconds for row in plan.rows}
     waiting = "polls for replies (`--spin`)" if any(it.spin for it in plan.rows) else "sleeps"
     return f"""\
 `benches/run` takes these figures and writes this section; `--help` shows how to run a part.
@@ -52,19 +53,30 @@ def _method(plan: Plan) -> str:
   unique key, 16 queues, and 4 connections with 64 requests in flight on each. Only sends answered
   with `SEND_OK` and messages really received count; any error ends the run.
 - RocketMQ's broker runs with `{" ".join(BROKER_JVM_FLAGS)}`.
-  Its {patience} are raised, so that a
-  pause delays sends instead of refusing them.
+  These are raised, so that a pause delays requests instead of refusing them:
+  {patience}.
 - Each broker is warmed with {WARM_UP_MESSAGES:,} sends, and each row with an unrecorded half run.
 - CPU is the broker's user and system time in all threads, from the start of a run until the
   broker has been quiet for {meter.QUIET_SECONDS} s, so it includes the flushing and indexing that
   follow. The quiet spell is charged to Apogee, but not to RocketMQ, which polls when idle.
 - Pulls read a backlog that is in the page cache. For receipt, a long poll waits on every queue
   and one message is under way at a time, with a random pause before each.
+- Timers are due {TIMER_DELAY_SECONDS} s after they are sent, and commits are one-way. Runs of both
+  last until the queues' end offsets have grown by exactly the messages sent.
+- Each POP run takes a stored backlog as a new group. Each connection has one pop under way and
+  acks with the rest of its requests. The group's offsets must advance by exactly the acks. The
+  latency is from a message's pop to the reply to its ack.
+- RocketMQ matches acks to pops only when the invisibility ends, and writes its records of
+  commits in batches. To include that work, the invisibility is {POP_INVISIBLE_SECONDS} s instead of
+  the client's default of 60 s, and the wait for quiet starts {deferred["pop"]} s after a POP run
+  and {deferred["transaction"]} s after a run of transactions. RocketMQ's idle CPU over that time is
+  deducted. Its scan for undecided transactions, every 30 s, counts only if it falls in a run.
 - While a latency row waits for the broker, the generator {waiting}.
 - A restart is timed from starting the process to the first acknowledged send. The kill comes
   right after a burst of 1 KiB messages, and leaves the page cache as it is.
 - Memory is `RssAnon`, read every {meter.MEMORY_PERIOD_SECONDS * 1000:.0f} ms. Idle CPU is taken
-  over {IDLE_SECONDS} s after the warm-up."""
+  over {IDLE_SECONDS} s after the warm-up.
+{timers.method(plan.runs)}"""
 
 
 def _hardware(data: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import Apogee, RocketMQ
-from speed.rows import IDLE_LIMIT_PERCENT, MEMORY_LIMIT_MIB, Metric, Row, Sample
+from speed.rows import IDLE_LIMIT_PERCENT, MEMORY_LIMIT_MIB, Finding, Metric, Row, Sample
 from speed.subject import Results
 
 _ABSENT = "-"
@@ -60,6 +60,14 @@ def describe(sample: Sample) -> str:
 
 
 def tables(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+    parts = [_side_by_side(rows, results)] if rows else []
+    if findings := _both(results)[0].findings:
+        heads = ["Timers at scale", "Measure", "Apogee", "Target", "Met"]
+        parts.append(_table([heads, *map(_finding_line, findings)]))
+    return "\n\n".join(parts)
+
+
+def _side_by_side(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
     heads = ["Work", "Measure", "Apogee", "RocketMQ", "Times better", "Target", "Met"]
     heads += ["Messages a second¹", "Median latency¹", "p99 latency¹"]
     speed = _table([heads, *map(_speed_line, compare(rows, results))])
@@ -68,7 +76,9 @@ def tables(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
     footprint = _table(
         [
             ["Broker", "Apogee", "RocketMQ", "Target", "Met"],
-            _limit_line("Peak anonymous memory under all rows", memory, MEMORY_LIMIT_MIB, "MiB"),
+            _limit_line(
+                "Peak anonymous memory under the rows above", memory, MEMORY_LIMIT_MIB, "MiB"
+            ),
             _limit_line("CPU when idle, of one core", idle, IDLE_LIMIT_PERCENT, "%"),
         ]
     )
@@ -104,6 +114,14 @@ def _limit_line(title: str, values: Sequence[float | None], limit: int, unit: st
     return [title, *figures, f"below {limit} {unit}", verdict]
 
 
+def _finding_line(it: Finding) -> list[str]:
+    cells = [it.work, it.measure, f"{_number(it.value)} {it.unit}".rstrip()]
+    if it.target is None:
+        return [*cells, _ABSENT, _ABSENT]
+    target = f"{it.target.relation} {it.target.value:,} {it.unit}".rstrip()
+    return [*cells, target, _verdict(it.target.is_met_by(it.value))]
+
+
 def _verdict(met: bool) -> str:
     return "yes" if met else "**no**"
 
@@ -113,7 +131,7 @@ def _figure(sample: Sample, metric: Metric) -> str:
 
 
 def _number(value: float) -> str:
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2
+    decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
     return f"{value:,.{decimals}f}"
 
 

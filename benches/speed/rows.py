@@ -11,6 +11,12 @@ WARM_UP_MESSAGES = 2_000_000
 RESTART_LOG_BYTES = 2 << 30
 MEMORY_LIMIT_MIB = 64
 IDLE_LIMIT_PERCENT = 1
+# The shortest that the Java client allows.
+POP_INVISIBLE_SECONDS = 5
+# Past RocketMQ's precision of a second, so that every timer goes through its wheel.
+TIMER_DELAY_SECONDS = 2
+
+Workload = Literal["send", "java", "pull", "receipt", "restart", "pop", "timer", "transaction"]
 
 
 @dataclass(frozen=True)
@@ -21,15 +27,41 @@ class Row:
     targets: dict[Metric, int]
     # Messages in one run.
     count: int
-    workload: Literal["send", "java", "pull", "receipt", "restart"] = "send"
+    workload: Workload = "send"
     body_bytes: int = 128
     connections: int = 4
     in_flight: int = 64
-    # Messages stored beforehand, which `pull` reads again and again.
+    # Messages stored beforehand, which `pull` and `pop` read again in each run.
     backlog: int = 0
+    # More flags for `mqadmin bench`.
+    flags: tuple[str, ...] = ()
+    # How long after a run a broker may take up work that it put off, having been quiet till then.
+    deferred_seconds: float = 0
     sync_flush: bool = False
     # Whether the generator polls for replies instead of sleeping.
     spin: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a figure that has no counterpart in RocketMQ."""
+
+    relation: Literal["below", "at most", "at least"]
+    value: int
+
+    def is_met_by(self, figure: float) -> bool:
+        if self.relation == "at least":
+            return figure >= self.value
+        return figure < self.value if self.relation == "below" else figure <= self.value
+
+
+@dataclass(frozen=True)
+class Finding:
+    work: str
+    measure: str
+    value: float
+    unit: str
+    target: Target | None = None
 
 
 ROWS = (
@@ -57,6 +89,36 @@ ROWS = (
     Row("sync", "SYNC_FLUSH, as the first row", {"rate": 4}, 300_000, sync_flush=True),
     Row("lone", "A lone sender", {"p50": 4, "p99": 2}, 15_000, connections=1, in_flight=1),
     Row("receipt", "Send to receipt by a waiting consumer", {"p50": 4, "p99": 2}, 3000, "receipt"),
+    # These three come last in their stage, so that work which RocketMQ puts off for longer than
+    # we wait cannot be charged to the rows above.
+    Row(
+        "timer",
+        "Timer, scheduled and fired",
+        {"cpu": 8},
+        70_000,
+        "timer",
+        flags=(f"--delay={TIMER_DELAY_SECONDS * 1000}",),
+    ),
+    Row(
+        "pop",
+        "POP, 32 at a time, and ack each",
+        {"cpu": 8},
+        80_000,
+        "pop",
+        backlog=80_000,
+        flags=(f"--invisible={POP_INVISIBLE_SECONDS * 1000}",),
+        # RocketMQ matches acks to pops once the invisibility is over, and is slow to notice.
+        deferred_seconds=POP_INVISIBLE_SECONDS + 3,
+    ),
+    Row(
+        "transaction",
+        "Transaction: half message and commit",
+        {"cpu": 8},
+        180_000,
+        "transaction",
+        # RocketMQ gathers its records of commits for `transactionOpBatchInterval`.
+        deferred_seconds=3,
+    ),
     Row(
         "restart",
         "Serving again after SIGKILL with 2 GiB of log",

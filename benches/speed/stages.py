@@ -1,12 +1,13 @@
 """The order of a run. Rows that need the same kind of broker share a stage."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Config, System
-from speed import meter
+from harness import Apogee, Config, System
+from speed import meter, timers
 from speed.report import describe
 from speed.rows import RESTART_LOG_BYTES, ROWS, WARM_UP_MESSAGES, Row, Sample
 from speed.subject import Results, Subject, start_subject
@@ -20,6 +21,8 @@ _RECORD_OVERHEAD = 150
 class Plan:
     systems: Sequence[System]
     rows: Sequence[Row]
+    # Names from `timers.PARTS`.
+    timer_parts: Sequence[str]
     mqadmin: Path
     runs: int
     # Multiplies every count of messages.
@@ -55,6 +58,12 @@ def run_plan(plan: Plan, folder: Path) -> dict[str, Results]:
         if row.workload == "restart":
             with stage({}) as subjects:
                 _measure_restarts(plan, subjects, row)
+    for system in plan.systems:
+        if plan.timer_parts and isinstance(system, Apogee):
+            # This broker's memory has a limit of its own, so its readings are kept apart.
+            with start_subject(system, {}, folder / system.name, plan.mqadmin, Results()) as it:
+                found = timers.measure(it, plan.timer_parts, plan.runs, plan.scaled)
+                results[system.name].findings += found
     return results
 
 
@@ -72,6 +81,7 @@ def _measure_load(plan: Plan, subjects: Sequence[Subject], row: Row) -> None:
         # The warm-up was all sends; this has the JVM compile the row's own path.
         for load in loads:
             load(plan.scaled(row.count // 2))
+        time.sleep(row.deferred_seconds)
         for subject in subjects:
             subject.settle()
         for _ in range(plan.runs):
@@ -79,7 +89,7 @@ def _measure_load(plan: Plan, subjects: Sequence[Subject], row: Row) -> None:
                 output = None if subject.is_rocketmq else plan.perf
                 pid = subject.broker.pid
                 with meter.profile(pid, output / f"{row.name}.data") if output else nullcontext():
-                    _record(subject, row, subject.measure(load, count))
+                    _record(subject, row, subject.measure(row, load, count))
 
 
 def _measure_restarts(plan: Plan, subjects: Sequence[Subject], row: Row) -> None:

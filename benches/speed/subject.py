@@ -1,5 +1,6 @@
 """One system's running broker, and the measurements that can be taken of it."""
 
+import itertools
 import shutil
 import time
 from collections import defaultdict
@@ -12,13 +13,15 @@ from pathlib import Path
 
 from harness import Cluster, Config, RocketMQ, Server, System
 from speed import load, meter
-from speed.rows import Row, Sample
+from speed.rows import Finding, Row, Sample
 
 BROKER_JVM_FLAGS = ("-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-XX:+AlwaysPreTouch")
 
-# By default RocketMQ refuses sends that a pause has kept waiting, which would end the run.
+# By default RocketMQ refuses requests that a pause has kept waiting, which would end the run.
 PATIENT_ROCKETMQ: Config = {
     "waitTimeMillsInSendQueue": 60_000,
+    "waitTimeMillsInAckQueue": 60_000,
+    "waitTimeMillsInTransactionQueue": 60_000,
     "osPageCacheBusyTimeOutMills": 60_000,
 }
 
@@ -31,6 +34,8 @@ class Results:
     memory_mib: list[float] = field(default_factory=list)
     # Of one core; a reading for each broker that was warmed up.
     idle_shares: list[float] = field(default_factory=list)
+    # Of the stage that Apogee runs alone.
+    findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass
@@ -63,21 +68,27 @@ class Subject:
     @contextmanager
     def prepare(self, row: Row, backlog: int) -> Iterator[load.Load]:
         """Creates the row's topic, stores its backlog and provides its load."""
-        self.bench(replace(row, workload="send"), max(backlog, 1))
+        self.bench(replace(row, workload="send", flags=()), max(backlog, 1))
         if row.workload == "java":
             home = self.cluster.folder / "java"
             with load.java_sender(self.cluster.namesrv_addr, row, home) as sender:
                 yield sender
+        elif row.workload == "pop":
+            # A group can pop the backlog only once.
+            groups = (f"--group=bench-pop-{number}" for number in itertools.count())
+            yield lambda count: self.bench(replace(row, flags=(*row.flags, next(groups))), count)
         else:
             yield partial(self.bench, row)
 
-    def measure(self, run: load.Load, count: int) -> Sample:
-        """One run, charged also with the flushing and indexing that follow it."""
+    def measure(self, row: Row, run: load.Load, count: int) -> Sample:
+        """One run, charged also with the flushing, indexing and deferred work that follow it."""
         before = meter.cpu_seconds(self.broker.pid)
         outcome = run(count)
+        time.sleep(row.deferred_seconds)
         quiet_from, quiet_to = self.settle()
         # RocketMQ polls while idle, and our waiting must not count against it.
-        cpu = (quiet_from if self.is_rocketmq else quiet_to) - before
+        polling = self.idle_share * row.deferred_seconds
+        cpu = (quiet_from - polling if self.is_rocketmq else quiet_to) - before
         return {**outcome.sample, "cpu": cpu * 1e6 / outcome.messages}
 
     def measure_restart(self, row: Row, count: int) -> Sample:

@@ -10,7 +10,8 @@ use apogee_remoting::{
         groups::{GetGroupsOfTopic, GroupConfig, GroupList},
         lookup::{FindByKey, FindByOffset},
         members::{Consumers, GetConsumers},
-        offsets::{Boundary, GetQueueEnd, Offset, SearchOffset},
+        offsets::{Boundary, GetQueueEnd, NewOffsets, Offset, ResetOffsets, SearchOffset},
+        pop::SetConsumeMode,
         pull::{Pull, Pulled},
         stats::{GetGroupStats, GetTopicStats, GroupStats, TopicStats},
         status::{self, PULL_NO_MATCH, PULL_NOTHING_NEW, PULL_OFFSET_MOVED, SUCCESS},
@@ -44,6 +45,14 @@ impl Broker<'_> {
 
     pub async fn update_group(self, config: &GroupConfig) -> Result<(), Error> {
         self.0.order(code::UPDATE_GROUP, &(), &json::to_vec(config)).await
+    }
+
+    pub async fn set_consume_mode(self, request: &SetConsumeMode) -> Result<(), Error> {
+        self.0.order(code::SET_CONSUME_MODE, &(), &json::to_vec(request)).await
+    }
+
+    pub async fn reset_offsets(self, request: &ResetOffsets) -> Result<NewOffsets, Error> {
+        self.0.json(code::RESET_OFFSETS, request).await
     }
 
     pub async fn update_config(self, key: &str, value: &str) -> Result<(), Error> {

@@ -11,7 +11,7 @@ pub enum Error {
     NoNameServer,
     #[error("the topic {0} has no writable queue that fits")]
     NoWritableQueue(TopicName),
-    #[error("a message's tag and keys may not hold the bytes 0x01 and 0x02")]
+    #[error("a message's tag, keys and properties may not hold the bytes 0x01 and 0x02")]
     Separator,
 }
 

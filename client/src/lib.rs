@@ -7,6 +7,7 @@
 
 mod broker;
 mod client;
+mod delivery;
 mod error;
 mod message;
 mod name_server;

@@ -22,23 +22,31 @@ pub struct Message {
     pub tag: Option<String>,
     /// Separated by spaces.
     pub keys: Option<String>,
+    /// Further properties, by name: the application's, and those that ask for a delay.
+    pub properties: Vec<(String, String)>,
     pub body: Vec<u8>,
 }
 
 impl Message {
-    pub(crate) fn properties(&self, unique_key: &str) -> Result<Vec<u8>, Error> {
+    pub fn new(topic: TopicName, body: Vec<u8>) -> Self {
+        Self { topic, tag: None, keys: None, properties: Vec::new(), body }
+    }
+
+    pub(crate) fn encode_properties(&self, unique_key: &str) -> Result<Vec<u8>, Error> {
+        let usual = [
+            (properties::UNIQUE_KEY, unique_key),
+            (properties::WAIT, "true"),
+            (properties::TAGS, self.tag.as_deref().unwrap_or_default()),
+            (properties::KEYS, self.keys.as_deref().unwrap_or_default()),
+        ];
+        let further = self.properties.iter().map(|(key, value)| (key.as_bytes(), value.as_str()));
         let mut out = Vec::new();
-        for (key, value) in [
-            (properties::UNIQUE_KEY, Some(unique_key)),
-            (properties::WAIT, Some("true")),
-            (properties::TAGS, self.tag.as_deref()),
-            (properties::KEYS, self.keys.as_deref()),
-        ] {
-            match value {
-                Some(value) if value.contains(['\x01', '\x02']) => return Err(Error::Separator),
-                None | Some("") => {}
-                Some(value) => properties::push(&mut out, key, value.as_bytes()),
+        for (key, value) in usual.into_iter().chain(further).filter(|(_, value)| !value.is_empty())
+        {
+            if key.iter().chain(value.as_bytes()).any(|byte| matches!(byte, 1 | 2)) {
+                return Err(Error::Separator);
             }
+            properties::push(&mut out, key, value.as_bytes());
         }
         Ok(out)
     }

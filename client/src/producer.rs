@@ -32,6 +32,15 @@ pub struct Receipt {
     /// The id that consumers will see.
     pub unique_key: String,
     pub id: MessageId,
+    /// For a delayed message. It stays text because RocketMQ's has fewer fields than ours.
+    pub recall_handle: Option<String>,
+}
+
+apogee_remoting::header! {
+    /// What the reply to a delayed send has besides [`Sent`].
+    struct Recallable {
+        recall_handle: Option<String> = "recallHandle",
+    }
 }
 
 /// A master that takes the topic's messages.
@@ -98,7 +107,7 @@ impl Client {
             sys_flag: 0,
             born_at: Timestamp::now(),
             flag: 0,
-            properties: &message.properties(unique_key)?,
+            properties: &message.encode_properties(unique_key)?,
             reconsume_times: 0,
             batch: false,
         };
@@ -112,12 +121,13 @@ impl Client {
                 _ => return Err(refusal(response)),
             };
             let Sent { id, queue, offset, .. } = response.header()?;
+            let Recallable { recall_handle } = response.header()?;
             let queue = MessageQueue {
                 topic: message.topic.clone(),
                 broker_name: target.name.into(),
                 queue,
             };
-            Ok(Receipt { status, queue, offset, unique_key: unique_key.into(), id })
+            Ok(Receipt { status, queue, offset, unique_key: unique_key.into(), id, recall_handle })
         });
         call.await
     }

@@ -1,9 +1,9 @@
 //! Flags and kinds of value that several commands share.
 
 use apogee_common::Timestamp;
-use jiff::{civil::DateTime, tz::TimeZone};
+use jiff::{Span, SpanRelativeTo, civil::DateTime, tz::TimeZone};
 
-use crate::operations::Scope;
+use crate::operations::{MAX_LISTED, Scope};
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
@@ -23,6 +23,14 @@ impl Brokers {
             None => Scope::Masters(self.cluster.unwrap_or_default()),
         }
     }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Limit {
+    /// List at most so many
+    #[arg(id = "limit", long, value_name = "N", default_value_t = 50)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_LISTED)))]
+    pub rows: u32,
 }
 
 /// A flag that takes `true` or `false`, as RocketMQ's do. To clap a plain `bool` takes no value.
@@ -50,6 +58,37 @@ pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     // One short of the limit, so that the end of a range can be made exclusive.
     let millis = millis.map(|millis| millis.min(i64::MAX.unsigned_abs() - 1));
     millis.map(Timestamp).ok_or("expected milliseconds since 1970, or yyyy-MM-dd#HH:mm:ss:SSS")
+}
+
+/// In milliseconds, from the likes of `90s` and `1h30m`.
+pub fn duration(text: &str) -> Result<u64, &'static str> {
+    let span = text.parse::<Span>().ok();
+    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .and_then(|duration| u64::try_from(duration.as_millis()).ok())
+        .ok_or("expected a duration in d, h, m, s and ms, such as 90s or 1h30m")
+}
+
+/// A [`time`], or `+` and a [`duration`] from now.
+pub fn when(text: &str) -> Result<Timestamp, &'static str> {
+    let parsed = match text.strip_prefix('+') {
+        Some(ahead) => duration(ahead).map(|millis| Timestamp::now() + millis),
+        None => time(text),
+    };
+    parsed.or(Err(
+        "expected yyyy-MM-dd#HH:mm:ss:SSS, milliseconds since 1970, or a duration such as +90s",
+    ))
+}
+
+#[test]
+fn a_duration_needs_its_units() {
+    let parsed = ["250ms", "90s", "+1h30m", "365d", "0s"].map(|text| duration(text).unwrap());
+    assert_eq!(parsed, [250, 90_000, 5_400_000, 31_536_000_000, 0]);
+    for text in ["", "90", "-5s", "5s ago", "1y", "99999999999999999999d"] {
+        assert!(duration(text).is_err() && when(&format!("+{text}")).is_err(), "{text}");
+    }
+    let earliest = Timestamp::now() + 90_000;
+    let due = when("+90s").unwrap();
+    assert!((earliest..=Timestamp::now() + 90_000).contains(&due));
 }
 
 #[test]

@@ -1,12 +1,16 @@
-//! `updateSubGroup` and `consumerConnection`.
+//! `updateSubGroup`, `setConsumeMode` and `consumerConnection`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
 };
 
-use apogee_common::{GroupName, GroupSettings};
-use apogee_remoting::protocol::{groups::GroupConfig, members::Consumers};
+use apogee_common::{GroupName, GroupSettings, TopicName};
+use apogee_remoting::protocol::{
+    groups::GroupConfig,
+    members::Consumers,
+    pop::{ConsumeMode, SetConsumeMode},
+};
 
 use super::{
     Error,
@@ -95,6 +99,46 @@ impl Update {
         Ok(out.line(format_args!(
             "SubscriptionGroupConfig{{{}}}",
             fields.collect::<Vec<_>>().join(", ")
+        ))?)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SetMode {
+    #[command(flatten)]
+    brokers: Brokers,
+    /// The topic
+    #[arg(short = 't', long = "topicName")]
+    topic: TopicName,
+    /// The group
+    #[arg(short = 'g', long = "groupName")]
+    group: GroupName,
+    /// PULL or POP
+    #[arg(short, long, value_parser = consume_mode)]
+    mode: ConsumeMode,
+    /// With how many other members each shares its queues when it pops; 0 or less for all
+    #[arg(short = 'q', long = "popShareQueueNum", default_value_t = 0)]
+    #[arg(allow_negative_numbers = true)]
+    share: i32,
+}
+
+fn consume_mode(text: &str) -> Result<ConsumeMode, &'static str> {
+    let mut modes = [ConsumeMode::Pull, ConsumeMode::Pop].into_iter();
+    modes.find(|mode| mode.name().eq_ignore_ascii_case(text)).ok_or("expected PULL or POP")
+}
+
+impl SetMode {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let Self { brokers, topic, group, mode, share } = self;
+        let request = SetConsumeMode { topic: topic.clone(), group: group.clone(), mode, share };
+        let changed = admin.set_consume_mode(&brokers.scope(), &request).await?;
+        for address in changed.value {
+            out.line(format_args!("set consume mode to {address} success."))?;
+        }
+        changed.failures.check()?;
+        let mode = mode.name();
+        Ok(out.line(format_args!(
+            "topic[{topic}] group[{group}] consume mode[{mode}] popShareQueueNum[{share}]"
         ))?)
     }
 }

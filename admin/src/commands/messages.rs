@@ -1,7 +1,7 @@
 //! `sendMessage` and `consumeMessage`.
 
 use apogee_client::{Message, SendStatus, Stored};
-use apogee_common::{GroupName, QueueId, QueueOffset, Timestamp, TopicName};
+use apogee_common::{GroupName, QueueId, QueueOffset, Timestamp, TopicName, properties};
 
 use super::{
     Error,
@@ -33,6 +33,25 @@ pub struct Send {
     /// Only false is supported
     #[arg(short = 'm', long = "msgTraceEnable", default_value = "false")]
     trace: Switch,
+    /// Deliver it after the delay of this level of the broker's messageDelayLevel, from 1
+    #[arg(long = "delayLevel", value_name = "LEVEL", value_parser = clap::value_parser!(i32).range(1..))]
+    delay_level: Option<i32>,
+    /// Deliver it after this long, such as 90s or 1h30m
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, conflicts_with = "delay_level")]
+    delay: Option<u64>,
+    /// A property; may be repeated
+    #[arg(long = "property", value_name = "KEY=VALUE", value_parser = property)]
+    properties: Vec<(String, String)>,
+}
+
+fn property(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        None | Some(("", _) | (_, "")) => Err("expected KEY=VALUE, with neither empty"),
+        Some((key, _)) if key.as_bytes() == properties::UNIQUE_KEY => {
+            Err("that is the message's id, which mqadmin chooses")
+        }
+        Some((key, value)) => Ok((key.into(), value.into())),
+    }
 }
 
 impl Send {
@@ -40,8 +59,16 @@ impl Send {
         if self.trace.0 {
             return Err(Error::Usage("-m true is not supported: mqadmin sends no traces"));
         }
-        let message =
-            Message { topic: self.topic, tag: self.tags, keys: self.key, body: self.body.into() };
+        let mut properties = self.properties;
+        properties.extend(self.delay_level.map(|level| ("DELAY".into(), level.to_string())));
+        properties.extend(self.delay.map(|millis| ("TIMER_DELAY_MS".into(), millis.to_string())));
+        let message = Message {
+            topic: self.topic,
+            tag: self.tags,
+            keys: self.key,
+            properties,
+            body: self.body.into(),
+        };
         let sent =
             admin.client().send(&message, self.broker.as_deref(), self.qid.map(QueueId)).await?;
         let status = match sent.status {
@@ -52,6 +79,10 @@ impl Send {
         };
         let row = row![sent.queue.broker_name, sent.queue.queue, status, sent.unique_key];
         out.table(&["Broker Name", "QID", "Send Result", "MsgId"], [row])?;
+        if let Some(handle) = sent.recall_handle {
+            out.line("")?;
+            out.line(format_args!("Recall handle: {handle}"))?;
+        }
         if sent.status == SendStatus::Ok { Ok(()) } else { Err(Error::Unconfirmed) }
     }
 }

@@ -6,9 +6,13 @@ mod groups;
 mod lookup;
 mod messages;
 mod name_servers;
+mod offsets;
 mod output;
 mod progress;
+mod retries;
+mod timers;
 mod topics;
+mod transactions;
 
 use std::{ffi::OsString, io};
 
@@ -69,6 +73,20 @@ pub enum Command {
     ConsumerProgress(On<progress::Progress>),
     /// Show a group's members, subscriptions and queue locks
     ConsumerConnection(On<groups::Connections>),
+    /// Have a group's push consumers pop a topic, or pull it
+    SetConsumeMode(On<groups::SetMode>),
+    /// Move a group's offsets to a time, whether or not it is running
+    ResetOffsetByTime(On<offsets::Reset>),
+    /// List the messages that a group has popped and not acked, and who holds them
+    AckHoles(On<retries::AckHoles>),
+    /// Count a group's oldest unfinished messages as consumed
+    SkipMessages(On<offsets::Skip>),
+    /// List a group's dead letters, or return them to it
+    DeadLetters(On<retries::DeadLetters>),
+    /// List, cancel or reschedule delayed messages that are not due yet
+    Timers(On<timers::Timers>),
+    /// List undecided transactions, or settle one
+    Transactions(On<transactions::Transactions>),
     /// Send one message
     SendMessage(On<messages::Send>),
     /// Print a topic's messages, without committing
@@ -141,6 +159,13 @@ impl Command {
             Self::UpdateSubGroup(on) => on.run(out, groups::Update::run).await,
             Self::ConsumerProgress(on) => on.run(out, progress::Progress::run).await,
             Self::ConsumerConnection(on) => on.run(out, groups::Connections::run).await,
+            Self::SetConsumeMode(on) => on.run(out, groups::SetMode::run).await,
+            Self::ResetOffsetByTime(on) => on.run(out, offsets::Reset::run).await,
+            Self::AckHoles(on) => on.run(out, retries::AckHoles::run).await,
+            Self::SkipMessages(on) => on.run(out, offsets::Skip::run).await,
+            Self::DeadLetters(on) => on.run(out, retries::DeadLetters::run).await,
+            Self::Timers(on) => on.run(out, timers::Timers::run).await,
+            Self::Transactions(on) => on.run(out, transactions::Transactions::run).await,
             Self::SendMessage(on) => on.run(out, messages::Send::run).await,
             Self::ConsumeMessage(on) => on.run(out, messages::Consume::run).await,
             Self::QueryMsgById(on) => on.run(out, lookup::ById::run).await,

@@ -5,6 +5,8 @@ use std::{fmt::Display, io};
 use comfy_table::{Table, presets};
 use jiff::tz::TimeZone;
 
+use crate::operations::Listing;
+
 /// One row of a table, from anything that can be displayed.
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
@@ -52,6 +54,32 @@ impl Output<'_> {
         self.line(heading)?;
         self.table(titles, rows)
     }
+
+    /// A table that starts with the broker's name, then how many there are, listed or not.
+    pub fn listing<T>(
+        &mut self,
+        name: &str,
+        titles: &[&str],
+        listing: &Listing<T>,
+        row: impl Fn(&T) -> Vec<String>,
+    ) -> io::Result<()> {
+        if !listing.first.is_empty() {
+            let rows = listing.first.iter().map(|(broker, it)| [row![broker], row(it)].concat());
+            self.table(&[&["Broker Name"], titles].concat(), rows)?;
+            self.line("")?;
+        }
+        let total = listing.total;
+        match listing.unlisted() {
+            0 => self.line(format_args!("{name}: {total}")),
+            more => {
+                self.line(format_args!("{name}: {total} ({more} more than listed; see --limit)"))
+            }
+        }
+    }
+}
+
+pub fn or_none(text: &str) -> &str {
+    if text.is_empty() { NONE } else { text }
 }
 
 /// Escapes what could move the cursor, start a line or reverse the text around it.

@@ -99,17 +99,16 @@ fn print_queues(report: &GroupReport, out: &mut Output<'_>) -> io::Result<()> {
             queue.queue,
             progress.max_offset,
             progress.committed,
-            progress.max_offset - progress.committed,
-            progress.pulled - progress.committed,
+            operations::lag(progress),
+            operations::in_flight(progress),
             local_time(progress.last_consumed_millis),
         ]
     });
     out.table(&titles, rows)?;
-    let in_flight = report.queues.values().map(|queue| queue.pulled - queue.committed);
     out.line("")?;
     out.line(format_args!("Consume TPS: {:.2}", report.pulls_per_second))?;
     out.line(format_args!("Consume Diff Total: {}", report.lag()))?;
-    out.line(format_args!("Consume Inflight Total: {}", in_flight.fold(0, u64::saturating_add)))
+    out.line(format_args!("Consume Inflight Total: {}", report.in_flight()))
 }
 
 async fn print_oldest(admin: &Admin, report: &GroupReport, out: &mut Output<'_>) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use apogee_common::{GroupName, QueueOffset, Timestamp, TopicName, properties};
 use apogee_remoting::protocol::{
-    MessageQueue, groups::GroupConfig, members::Consumers, route::BrokerGroup,
+    MessageQueue, groups::GroupConfig, members::Consumers, pop::SetConsumeMode, route::BrokerGroup,
     stats::QueueProgress, status,
 };
 use futures_util::{StreamExt, stream};
@@ -24,10 +24,25 @@ pub struct GroupReport {
 }
 
 impl GroupReport {
-    /// How many messages the group has not committed.
+    /// How many messages the group has neither committed nor acked.
     pub fn lag(&self) -> u64 {
-        self.queues.values().map(|q| q.max_offset - q.committed).fold(0, u64::saturating_add)
+        self.queues.values().map(lag).fold(0, u64::saturating_add)
     }
+
+    /// How many of those have been handed out.
+    pub fn in_flight(&self) -> u64 {
+        self.queues.values().map(in_flight).fold(0, u64::saturating_add)
+    }
+}
+
+/// One queue's part of [`GroupReport::lag`].
+pub fn lag(queue: &QueueProgress) -> u64 {
+    (queue.max_offset - queue.committed).saturating_sub(queue.acked_ahead)
+}
+
+/// One queue's part of [`GroupReport::in_flight`].
+pub fn in_flight(queue: &QueueProgress) -> u64 {
+    (queue.pulled - queue.committed).saturating_sub(queue.acked_ahead)
 }
 
 /// The message that holds back a group's committed offset.
@@ -47,6 +62,15 @@ impl Admin {
         config: &GroupConfig,
     ) -> Result<Partial<Vec<String>>, Error> {
         self.change(scope, async |broker| broker.update_group(config).await).await
+    }
+
+    /// Returns the addresses of the brokers that took the change.
+    pub async fn set_consume_mode(
+        &self,
+        scope: &Scope,
+        request: &SetConsumeMode,
+    ) -> Result<Partial<Vec<String>>, Error> {
+        self.change(scope, async |broker| broker.set_consume_mode(request).await).await
     }
 
     /// The groups that have ever connected, known by their retry topics.
@@ -99,7 +123,7 @@ impl Admin {
         &self,
         report: &'a GroupReport,
     ) -> Vec<(&'a MessageQueue, Result<Oldest, Error>)> {
-        let lagging = report.queues.iter().filter(|(_, queue)| queue.committed < queue.max_offset);
+        let lagging = report.queues.iter().filter(|(_, queue)| lag(queue) > 0);
         let reads = stream::iter(lagging).map(async |(queue, progress)| {
             let holder = report.brokers.iter().find(|group| group.name == queue.broker_name)?;
             Some((queue, self.first_from(holder, queue, progress.committed).await.transpose()?))

@@ -2,9 +2,14 @@
 
 mod brokers;
 mod groups;
+mod masters;
 mod messages;
 mod name_servers;
+mod offsets;
+mod retries;
+mod timers;
 mod topics;
+mod transactions;
 
 use std::time::Duration;
 
@@ -13,8 +18,10 @@ use apogee_common::{GroupName, TopicName};
 use apogee_remoting::protocol::route::BrokerGroup;
 pub use brokers::{BrokerReport, Scope};
 use futures_util::future::join_all;
-pub use groups::{GroupReport, Oldest};
+pub use groups::{GroupReport, Oldest, in_flight, lag};
+pub use masters::{Listing, MAX_LISTED};
 pub use messages::{KeyQuery, Reader, Selection};
+pub use timers::TimerChange;
 
 /// The group that every broker has for tools to read with.
 pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
@@ -34,13 +41,27 @@ pub enum Error {
     NoQueue(TopicName),
     #[error("the group {0} has no progress and no connected member")]
     NoGroup(GroupName),
+    #[error("no broker named {broker:?} holds the topic {topic}")]
+    NotHeld { topic: TopicName, broker: String },
+    #[error("no pending message matches {0:?}")]
+    NoTimer(String),
+    #[error("{0} had fired or been cancelled meanwhile")]
+    TimersGone(u64),
+    #[error("{0} more match and are unchanged; a broker lists at most {MAX_LISTED} at a time")]
+    TimersLeft(u64),
+    #[error("no undecided transaction has the id {0:?}")]
+    NoTransaction(String),
+    #[error("{0:?} is not among the oldest {MAX_LISTED} transactions; give its offset id")]
+    TransactionUnlisted(String),
+    #[error("several transactions have that id; give one of the offset ids {}", .0.join(", "))]
+    SeveralTransactions(Vec<String>),
     #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))]
     Several(Vec<Self>),
 }
 
 /// What several servers answered. One that fails does not hide the others.
 #[must_use]
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Partial<T> {
     pub value: T,
     pub failures: Failures,

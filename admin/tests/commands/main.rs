@@ -1,5 +1,7 @@
 //! `mqadmin`'s commands, in cases that are hard to bring about on real brokers.
 
+mod backlog;
+mod delivery;
 mod mock;
 
 use mock::Cluster;
@@ -34,7 +36,8 @@ async fn progress_names_the_oldest_message_left_although_another_broker_fails() 
     let mut cluster = Cluster::start().await;
     cluster.add("failing", false).await;
     let (lines, error) = cluster.mqadmin("consumerProgress -g g").await;
-    assert_eq!(lines[1], "t sound 0 100 4 96 2 N/A");
+    assert_eq!(lines[1], "t sound 0 100 4 95 1 N/A");
+    assert_eq!(lines[4..6], ["Consume Diff Total: 95", "Consume Inflight Total: 1"]);
     let oldest = lines.last().unwrap();
     assert!(oldest.starts_with("t sound 0 10 U10 ") && oldest.ends_with(" k10"), "{oldest}");
     assert!(error.unwrap().contains("disk full"));

@@ -1,6 +1,11 @@
 //! A real name server, and brokers with one queue of fixed messages.
 
-use std::{net::SocketAddr, ops::Range, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    ops::Range,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use apogee_admin::commands::Command;
 use apogee_client::{Registrar, RegistrarConfig};
@@ -17,6 +22,8 @@ use apogee_remoting::{
 };
 use tempfile::TempDir;
 use tokio::sync::watch;
+
+use crate::backlog::Backlog;
 
 /// The offsets of the topic `t`; earlier ones have expired. Message `n` was stored at `n` seconds,
 /// and has the key `k{n}` and the body `m{n}`.
@@ -44,9 +51,26 @@ impl Cluster {
 
     /// A broker that is not `available` refuses everything.
     pub async fn add(&mut self, name: &'static str, available: bool) {
+        self.add_with(name, available, &[]).await;
+    }
+
+    /// A broker whose [`Backlog`] has these messages. Returns its address.
+    pub async fn add_with(
+        &mut self,
+        name: &'static str,
+        available: bool,
+        backlog: &[u64],
+    ) -> SocketAddr {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).expect("a free port");
         let address = listener.address();
-        tokio::spawn(listener.serve(PATIENCE, move |_| Broker { name, address, available }));
+        let topics = ["t"].into_iter().chain((!backlog.is_empty()).then_some("%DLQ%g"));
+        let backlog = Arc::new(Mutex::new(Backlog::new(name, address, backlog)));
+        tokio::spawn(listener.serve(PATIENCE, move |_| Broker {
+            name,
+            address,
+            available,
+            backlog: backlog.clone(),
+        }));
         let config = RegistrarConfig {
             name_servers: vec![self.name_server.address().to_string()],
             cluster: "c".into(),
@@ -57,10 +81,13 @@ impl Cluster {
             period: PATIENCE,
             limit: PATIENCE,
         };
-        let topic = ("t".parse().expect("a name"), TopicSettings::new(1, Permission::READ_WRITE));
-        let registrar = Registrar::start(config, watch::channel(Arc::new([topic].into())).1);
+        let topics = topics.map(|name| {
+            (name.parse().expect("a name"), TopicSettings::new(1, Permission::READ_WRITE))
+        });
+        let registrar = Registrar::start(config, watch::channel(Arc::new(topics.collect())).1);
         assert!(registrar.announced(PATIENCE).await);
         self.brokers.push(registrar);
+        address
     }
 
     /// What the command printed, with columns one space apart, and its error.
@@ -78,6 +105,7 @@ struct Broker {
     name: &'static str,
     address: SocketAddr,
     available: bool,
+    backlog: Arc<Mutex<Backlog>>,
 }
 
 impl Session for Broker {
@@ -114,8 +142,15 @@ impl Broker {
             }
             code::GET_GROUP_STATS => reply.ok(&(), &json::to_vec(&self.group_stats())),
             code::GET_CONSUMERS => return Err(Refusal::new(status::CONSUMER_OFFLINE, "offline")),
-            code::DELETE_TOPIC => reply.ok(&(), &[]),
-            code => return Err(Refusal::unsupported(code)),
+            code::DELETE_TOPIC | code::SET_CONSUME_MODE => reply.ok(&(), &[]),
+            code::RESET_OFFSETS => {
+                let ResetOffsets { millis, offset, .. } = frame.header()?;
+                // -1 becomes the end.
+                let offset = offset.map_or(millis.cast_unsigned() / 1000, i64::cast_unsigned);
+                let queues = [(self.queue(), QueueOffset(offset.min(HELD.end)))].into();
+                reply.ok(&(), &json::to_vec(&NewOffsets { queues }));
+            }
+            _ => self.backlog.lock().expect("no panic").answer(frame, reply)?,
         }
         Ok(())
     }
@@ -137,13 +172,22 @@ impl Broker {
         );
     }
 
-    /// The group last committed an offset that has since expired.
-    fn group_stats(&self) -> GroupStats {
+    fn queue(&self) -> MessageQueue {
         let topic = "t".parse().expect("a name");
-        let queue = MessageQueue { topic, broker_name: self.name.into(), queue: QueueId(0) };
+        MessageQueue { topic, broker_name: self.name.into(), queue: QueueId(0) }
+    }
+
+    /// The group last committed an offset that has since expired, and acked one message past it.
+    fn group_stats(&self) -> GroupStats {
         let [max_offset, committed, pulled] = [HELD.end, 4, 6].map(QueueOffset);
-        let progress = QueueProgress { max_offset, committed, pulled, last_consumed_millis: 0 };
-        GroupStats { queues: [(queue, progress)].into(), pulls_per_second: 0.0 }
+        let progress = QueueProgress {
+            max_offset,
+            committed,
+            pulled,
+            acked_ahead: 1,
+            last_consumed_millis: 0,
+        };
+        GroupStats { queues: [(self.queue(), progress)].into(), pulls_per_second: 0.0 }
     }
 
     fn records(&self, offsets: Range<u64>) -> Vec<u8> {

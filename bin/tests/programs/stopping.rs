@@ -44,7 +44,7 @@ async fn load(
         loop {
             let mut body = vec![0; random.usize(16..4000)];
             random.fill(&mut body);
-            let message = Message { topic: "load".parse().unwrap(), tag: None, keys: None, body };
+            let message = Message::new("load".parse().unwrap(), body);
             let queue = QueueId(random.u32(..4));
             let Ok(receipt) = client.send(&message, None, Some(queue)).await else { return };
             let (all, broker) = &mut *shared.borrow_mut();

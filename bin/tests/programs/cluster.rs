@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::fixture::*;
 
-fn master(folder: &Folder, name: &str, name_servers: &str) -> Process {
+pub fn master(folder: &Folder, name: &str, name_servers: &str) -> Process {
     // No periodic registration comes within a test's patience.
     let keys = format!("brokerName={name} storePathRootDir={name} registerNameServerPeriod=600000");
     Process::serve(folder.mqbroker(&keys).env("NAMESRV_ADDR", name_servers))

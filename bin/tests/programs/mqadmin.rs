@@ -70,7 +70,10 @@ fn a_topic_is_listed_inspected_and_deleted() {
     admin.shows("sendMessage -t orders -b broker-a -i 1 -p x", &["broker-a 1 SEND_OK"]);
     admin.shows("topicStatus -t orders", &["broker-a 0 0 0", "broker-a 1 0 1 20"]);
     let topics = admin.lines("topicList");
-    assert_eq!(topics, ["DefaultCluster", "TBW102", "broker-a", "orders"]);
+    assert_eq!(
+        topics,
+        ["DefaultCluster", "DefaultCluster_REPLY_TOPIC", "TBW102", "broker-a", "orders"]
+    );
     for topic in &topics {
         admin.shows(&format!("topicStatus -t {topic}"), &["broker-a 0 0 0"]);
     }
@@ -78,7 +81,7 @@ fn a_topic_is_listed_inspected_and_deleted() {
     admin.refuses("deleteTopic -c DefaultCluster -t TBW102", "reserved");
     admin.refuses("sendMessage -t apogee_sys_state -p x", "reserved");
     admin.lines("deleteTopic -c DefaultCluster -t orders");
-    until(|| admin.lines("topicList") == topics[..3]);
+    until(|| admin.lines("topicList") == topics[..4]);
     admin.refuses("topicStatus -t orders", "No topic route");
 }
 

@@ -3,7 +3,9 @@
 import time
 from contextlib import suppress
 
-from harness import Apogee, Cluster, HarnessError, Server
+from harness import Apogee, Cluster, HarnessError, Server, client_class_path, java_command, run_tool
+
+_MQADMIN = "org.apache.rocketmq.tools.command.MQAdminStartup"
 
 
 def perform(cluster: Cluster, action: str, name: str) -> None:
@@ -18,10 +20,20 @@ def perform(cluster: Cluster, action: str, name: str) -> None:
         case "await-saved-offsets", Server() if isinstance(cluster.system, Apogee):
             # Apogee promises to write a commit within 100 ms, and gives no sign when it has.
             time.sleep(1)
-        case "await-saved-offsets", Server() as server:
+        case "await-saved-acks", Server() if isinstance(cluster.system, Apogee):
+            pass  # It saves an ack before it answers.
+        case "await-saved-offsets" | "await-saved-acks", Server() as server:
             _await_rocketmq_offsets(server)
         case _:
             raise HarnessError(f"the client asked for the unknown action {action!r} on {name!r}")
+
+
+def mqadmin(cluster: Cluster, command: str, *arguments: str) -> None:
+    """The official tool, for clients that have none. Only its effect shows whether it worked."""
+    home = cluster.folder / "mqadmin"
+    java = java_command(client_class_path(), _MQADMIN, home, ["-XX:TieredStopAtLevel=1"])
+    env = {"ROCKETMQ_HOME": str(home), "NAMESRV_ADDR": cluster.namesrv_addr}
+    run_tool([*java, command, "-n", cluster.namesrv_addr, *arguments], env=env)
 
 
 def _await_rocketmq_offsets(broker: Server) -> None:

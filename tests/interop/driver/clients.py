@@ -19,6 +19,9 @@ GO_ENV = {
     "GOFLAGS": "-modcacherw -buildvcs=false",
 }
 
+# These spend their time in mqadmin, a process that always speaks JSON, or waiting for the broker.
+_JSON_ONLY = {"mqadmin", "crash", "popgroups", "resets", "traces"}
+
 
 @dataclass(frozen=True)
 class Java:
@@ -30,8 +33,13 @@ class Java:
         return f"java-{self.version}" + ("" if self.header_form == "JSON" else "-binary")
 
     def runs(self, subject: str) -> bool:
-        # mqadmin is a process of its own, which would only repeat itself in JSON.
-        return self.header_form == "JSON" or subject != "mqadmin"
+        return self.header_form == "JSON" or subject not in _JSON_ONLY
+
+    def apogee_only(self, subject: str) -> str:
+        """Why RocketMQ cannot serve this client on a whole subject, if it cannot."""
+        if self.header_form == "ROCKETMQ" and subject == "pop":
+            return "a binary header cuts POP's request codes to 16 bits, which RocketMQ refuses"
+        return ""
 
     def command(self, home: Path) -> list[str]:
         flags = [
@@ -54,6 +62,9 @@ class Go:
 
     def runs(self, _subject: str) -> bool:
         return True
+
+    def apogee_only(self, _subject: str) -> str:
+        return ""
 
     def command(self, _home: Path) -> list[str]:
         return [str(build_go())]

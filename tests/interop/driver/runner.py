@@ -3,16 +3,17 @@
 Given the argument `list`, the program prints `name, setup, Apogee-only reason` for each case.
 Given none, it reads `name, name servers, brokers` (the last as `name=address;...`), runs that case
 and prints `pass` or `fail, why`, until its input ends. During a case it may print
-`action, server` to have something done to a server, and then reads a line when that is done.
+`action, server` to have something done to a server, or `mqadmin, arguments...`, and then reads a
+line when that is done.
 """
 
 import os
 import subprocess
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from driver.actions import perform
+from driver.actions import mqadmin, perform
 from driver.clients import OUTPUT, Client
 from harness import Cluster, HarnessError
 
@@ -41,7 +42,11 @@ def list_cases(client: Client) -> list[Case]:
     if listing.returncode != 0:
         raise HarnessError(f"{client.name} could not list its cases:\n{listing.stderr}")
     cases = [Case(client, *line.split("\t")) for line in listing.stdout.splitlines()]
-    return [case for case in cases if client.runs(case.subject)]
+    return [
+        replace(case, apogee_only=case.apogee_only or client.apogee_only(case.subject))
+        for case in cases
+        if client.runs(case.subject)
+    ]
 
 
 class Runner:
@@ -97,6 +102,9 @@ def _converse(process: subprocess.Popen[str], case: Case, cluster: Cluster) -> s
             return None
         if verb == "fail":
             return rest
-        perform(cluster, verb, rest)
+        if verb == "mqadmin":
+            mqadmin(cluster, *rest.split("\t"))
+        else:
+            perform(cluster, verb, rest)
         print("done", file=process.stdin, flush=True)
     raise HarnessError(f"the client died, or was killed after {_CASE_SECONDS} s")

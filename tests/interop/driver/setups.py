@@ -22,6 +22,11 @@ _EVERY_BROKER: Mapping[str, Config] = {
         "osPageCacheBusyTimeOutMills": 30_000,
         # Otherwise a name server can miss one of two topic changes made at the same moment.
         "enableSingleTopicRegister": True,
+        # On by default in Apogee.
+        "enablePropertyFilter": True,
+        "recallMessageEnable": True,
+        # Otherwise it checks a transaction for 3 s after its verdict.
+        "transactionOpBatchInterval": 50,
     },
 }
 
@@ -43,6 +48,15 @@ class Setup:
             cluster.start_broker(name, {**_EVERY_BROKER[cluster.system.name], **self.config, **own})
 
 
+# The cases know these values: see Quick.java and quick.go.
+_QUICK: Config = {
+    "messageDelayLevel": "1s 1s 1s 2s 3s",
+    "transactionTimeOut": 1000,
+    "transactionCheckInterval": 500,
+    "transactionCheckMax": 6,
+    "traceTopicEnable": True,
+}
+
 SETUPS = {
     "default": Setup(shared=True),
     "strict": Setup(
@@ -53,7 +67,10 @@ SETUPS = {
             "writePermissionGraceMillis": 500,
         },
     ),
+    "quick": Setup(shared=True, config=_QUICK),
     "exclusive": Setup(shared=False),
+    # A transaction stays open for as long as a restart may take.
+    "quick-exclusive": Setup(shared=False, config={**_QUICK, "transactionCheckMax": 1000}),
     "two-masters": Setup(shared=False, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}),
     # Every segment but the one being written expires at once.
     "expiring": Setup(

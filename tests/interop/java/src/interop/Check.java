@@ -34,6 +34,14 @@ public final class Check {
         equal(expected.stream().sorted().toList(), actual.stream().sorted().toList());
     }
 
+    public static void notBefore(long dueMillis, long actualMillis) {
+        check(actualMillis >= dueMillis, "not early, but it is by " + (dueMillis - actualMillis) + " ms");
+    }
+
+    public static void awaitClockPast(long millis) throws Exception {
+        eventually(() -> check(System.currentTimeMillis() > millis, "the clock moves"));
+    }
+
     public static <E extends Exception> E fails(Class<E> type, Action action) {
         try {
             action.run();

@@ -2,11 +2,15 @@ package interop;
 
 /** Response codes. The clients' own table is in a different package in each version. */
 public final class Codes {
+    public static final int SUCCESS = 0;
     public static final int MESSAGE_ILLEGAL = 13;
     public static final int NO_PERMISSION = 16;
     public static final int TOPIC_NOT_EXIST = 17;
     public static final int QUERY_NOT_FOUND = 22;
+    public static final int BAD_SUBSCRIPTION = 23;
     public static final int GROUP_NOT_EXIST = 26;
+    public static final int STALE_HANDLE = 208;
+    public static final int ILLEGAL_OPERATION = 604;
 
     private Codes() {}
 }

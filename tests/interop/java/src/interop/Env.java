@@ -31,6 +31,7 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** One case's view of the cluster. Clients that it makes are shut down when the case ends. */
@@ -152,12 +153,27 @@ public final class Env implements AutoCloseable {
     }
 
     public DefaultMQProducer producer(Options<DefaultMQProducer> options) throws Exception {
-        var client = connect(new DefaultMQProducer(unique("producers")));
-        client.setSendMsgTimeout(TIMEOUT_MILLIS);
+        return producer(new DefaultMQProducer(unique("producers")), options);
+    }
+
+    /** Starts a producer that needs a class or a constructor of its own. */
+    public <T extends DefaultMQProducer> T producer(T client, Options<T> options) throws Exception {
+        connect(client).setSendMsgTimeout(TIMEOUT_MILLIS);
         options.apply(client);
         client.start();
         shutdowns.add(client::shutdown);
         return client;
+    }
+
+    /** Has a producer send its heartbeat now. Until then the broker cannot call it. */
+    public void introduce(DefaultMQProducer client, String topic) throws Exception {
+        var instance = MQClientManager.getInstance().getOrCreateMQClientInstance(client);
+        eventually(() -> {
+            instance.updateTopicRouteInfoFromNameServer(topic);
+            instance.sendHeartbeatToAllBrokerWithLock();
+            var known = admin().examineProducerConnectionInfo(client.getProducerGroup(), topic).getConnectionSet();
+            check(known.stream().anyMatch(c -> c.getClientId().equals(instance.getClientId())), "the broker knows it");
+        });
     }
 
     public DefaultMQPullConsumer pullConsumer() throws Exception {
@@ -194,12 +210,17 @@ public final class Env implements AutoCloseable {
     /** A push consumer of the whole topic from its first offset, unless the options differ. */
     public Member pushConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
             throws Exception {
-        return start(new Member(group, topic, false), options);
+        return pushConsumer(new DefaultMQPushConsumer(group), topic, options);
+    }
+
+    public Member pushConsumer(DefaultMQPushConsumer client, String topic, Options<DefaultMQPushConsumer> options)
+            throws Exception {
+        return start(new Member(client, topic, false), options);
     }
 
     public Member orderlyConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
             throws Exception {
-        return start(new Member(group, topic, true), options);
+        return start(new Member(new DefaultMQPushConsumer(group), topic, true), options);
     }
 
     private Member start(Member member, Options<DefaultMQPushConsumer> options) throws Exception {
@@ -263,6 +284,20 @@ public final class Env implements AutoCloseable {
     public long committed(String group, MessageQueue queue) throws Exception {
         return new RemoteBrokerOffsetStore(connection(), group)
                 .readOffset(queue, ReadOffsetType.READ_FROM_STORE);
+    }
+
+    /** Waits until the group has exactly this many dead letters, and pulls them. */
+    public List<MessageExt> deadLetters(String group, int count) throws Exception {
+        awaitRoute("%DLQ%" + group, 1, READ_WRITE);
+        return read(queue("%DLQ%" + group, 0), count);
+    }
+
+    /** Sends broker-a a request, and returns the response code, which the clients hide for some. */
+    public int responseCode(int requestCode, Map<String, Object> fields) throws Exception {
+        RemotingCommand request = RemotingCommand.createRequestCommand(requestCode, null);
+        fields.forEach((key, value) -> request.addExtField(key, value.toString()));
+        var remoting = connection().getMQClientAPIImpl().getRemotingClient();
+        return remoting.invokeSync(broker(), request, TIMEOUT_MILLIS).getCode();
     }
 
     /** Does not wait: a 5.x client takes up to 3 s to stop its last thread. */

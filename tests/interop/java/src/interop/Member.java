@@ -7,6 +7,7 @@ import static interop.Check.sameElements;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
@@ -23,13 +24,18 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /** A push consumer, and what it has received. */
 @SuppressWarnings("deprecation") // Only deprecated getters show its queues and offsets.
 public final class Member {
+    /** One call of the listener. An orderly consumer reuses the message, so the count is a copy. */
+    public record Delivery(MessageExt message, int reconsumeTimes, long atMillis) {}
+
     public final DefaultMQPushConsumer client;
     private final String topic;
     private final boolean orderly;
-    private final List<MessageExt> received = new CopyOnWriteArrayList<>();
+    private final List<Delivery> deliveries = new CopyOnWriteArrayList<>();
+    private volatile Predicate<MessageExt> fails = message -> false;
+    private volatile int retryLevel;
 
-    Member(String group, String topic, boolean orderly) {
-        this.client = new DefaultMQPushConsumer(group);
+    Member(DefaultMQPushConsumer client, String topic, boolean orderly) {
+        this.client = client;
         this.topic = topic;
         this.orderly = orderly;
         client.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
@@ -41,16 +47,36 @@ public final class Member {
         }
         if (orderly) {
             client.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
-                received.addAll(messages);
-                return ConsumeOrderlyStatus.SUCCESS;
+                context.setSuspendCurrentQueueTimeMillis(10);
+                return consume(messages)
+                        ? ConsumeOrderlyStatus.SUCCESS
+                        : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT;
             });
         } else {
             client.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-                received.addAll(messages);
-                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                context.setDelayLevelWhenNextConsume(retryLevel);
+                return consume(messages)
+                        ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS
+                        : ConsumeConcurrentlyStatus.RECONSUME_LATER;
             });
         }
         client.start();
+    }
+
+    private boolean consume(List<MessageExt> messages) {
+        long now = System.currentTimeMillis();
+        messages.forEach(message -> deliveries.add(new Delivery(message, message.getReconsumeTimes(), now)));
+        return messages.stream().noneMatch(fails);
+    }
+
+    /** From now on, its listener fails these messages. */
+    public void failWhen(Predicate<MessageExt> condition) {
+        fails = condition;
+    }
+
+    /** The delay level that its listener asks for when it fails; 0 leaves that to the broker. */
+    public void retryAtLevel(int level) {
+        retryLevel = level;
     }
 
     /** Makes a consumer want the queues with these ids, whoever else is in its group. */
@@ -65,7 +91,17 @@ public final class Member {
     }
 
     public List<MessageExt> received() {
-        return List.copyOf(received);
+        return deliveries.stream().map(Delivery::message).toList();
+    }
+
+    /** Waits until it has received this body exactly so many times. */
+    public List<Delivery> awaitDeliveries(String body, int count) throws Exception {
+        eventually(() -> equal(count, deliveriesOf(body).size()));
+        return deliveriesOf(body);
+    }
+
+    private List<Delivery> deliveriesOf(String body) {
+        return deliveries.stream().filter(delivery -> Messages.body(delivery.message()).equals(body)).toList();
     }
 
     public List<String> bodies() {
@@ -79,9 +115,13 @@ public final class Member {
 
     /** The topic's queues that it is reading now. */
     public Set<MessageQueue> queues() {
+        return queuesOf(client.withNamespace(topic));
+    }
+
+    private Set<MessageQueue> queuesOf(String name) {
         var table = client.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable();
         return table.keySet().stream()
-                .filter(queue -> queue.getTopic().equals(client.withNamespace(topic)))
+                .filter(queue -> queue.getTopic().equals(name))
                 .collect(Collectors.toSet());
     }
 
@@ -89,10 +129,23 @@ public final class Member {
         eventually(() -> equal(count, queues().size()));
     }
 
+    /** Its first heartbeat creates the retry topic, which it would not look for again for 30 s. */
+    public void awaitRetryQueue() throws Exception {
+        String retries = "%RETRY%" + client.getConsumerGroup();
+        eventually(() -> {
+            refresh(retries);
+            equal(1, queuesOf(retries).size());
+        });
+    }
+
     /** Does now what the client does on timers: fetch the route, and rebalance. */
     public void refresh() {
+        refresh(topic);
+    }
+
+    private void refresh(String name) {
         var instance = MQClientManager.getInstance().getOrCreateMQClientInstance(client);
-        instance.updateTopicRouteInfoFromNameServer(topic);
+        instance.updateTopicRouteInfoFromNameServer(name);
         instance.rebalanceImmediately();
     }
 

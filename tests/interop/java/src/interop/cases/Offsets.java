@@ -1,7 +1,7 @@
 package interop.cases;
 
 import static interop.Check.PATIENCE;
-import static interop.Check.check;
+import static interop.Check.awaitClockPast;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.sameElements;
@@ -146,9 +146,5 @@ final class Offsets {
             env.send(filler, new Message(filler.getTopic(), noise(400_000)));
         }
         eventually(PATIENCE.multipliedBy(3), () -> equal(env.admin().maxOffset(queue), env.admin().minOffset(queue)));
-    }
-
-    private static void awaitClockPast(long millis) throws Exception {
-        eventually(() -> check(System.currentTimeMillis() > millis, "the clock moves"));
     }
 }

@@ -41,6 +41,11 @@ func sameElements(expected, actual []string) {
 	sameOrder(slices.Sorted(slices.Values(expected)), slices.Sorted(slices.Values(actual)))
 }
 
+func notBefore(due, actual time.Time) {
+	// Brokers keep time in whole milliseconds.
+	check(actual.UnixMilli() >= due.UnixMilli(), "not early, but it is by %v", due.Sub(actual))
+}
+
 // refused checks the broker's response code, which this client gives only as text.
 func refused(code int, err error) {
 	check(err != nil && strings.Contains(err.Error(), fmt.Sprintf("CODE: %d,", code)), "code %d in %v", code, err)

@@ -68,6 +68,11 @@ func (e *env) control(action, server string) {
 	check(fromDriver.Scan(), "the driver answers")
 }
 
+// mqadmin has the driver run the official tool.
+func (e *env) mqadmin(arguments ...string) {
+	e.control("mqadmin", strings.Join(arguments, "\t"))
+}
+
 // topic creates a topic with this many queues on every broker.
 func (e *env) topic(queues int) string {
 	topic := unique("topic")
@@ -102,15 +107,19 @@ func queue(topic string, id int) *primitive.MessageQueue {
 }
 
 func (e *env) producer(options ...producer.Option) rocketmq.Producer {
-	client := must(rocketmq.NewProducer(append([]producer.Option{
+	client := must(rocketmq.NewProducer(e.producerOptions(options...)...))
+	ok(client.Start())
+	e.shutdowns = append(e.shutdowns, client.Shutdown)
+	return client
+}
+
+func (e *env) producerOptions(options ...producer.Option) []producer.Option {
+	return append([]producer.Option{
 		producer.WithNsResolver(e.resolver),
 		producer.WithInstanceName(unique("client")),
 		producer.WithGroupName(unique("producers")),
 		producer.WithSendMsgTimeout(timeout),
-	}, options...)...))
-	ok(client.Start())
-	e.shutdowns = append(e.shutdowns, client.Shutdown)
-	return client
+	}, options...)
 }
 
 func (e *env) consumerOptions(group string, options []consumer.Option) []consumer.Option {

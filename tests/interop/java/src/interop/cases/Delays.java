@@ -47,10 +47,10 @@ final class Delays {
         equal(queue, sent.getMessageQueue());
 
         MessageExt fired = env.read(queue, 1).get(0);
-        equal(List.of("delayed", "tag", "key", 7), List.of(body(fired), fired.getTags(), fired.getKeys(), fired.getFlag()));
+        equal(List.of("delayed", "tag", "key"), List.of(body(fired), fired.getTags(), fired.getKeys()));
+        equal(7, fired.getFlag());
         equal(List.of(sent.getMsgId(), "red"), List.of(fired.getMsgId(), fired.getUserProperty("colour")));
         equal(List.of(queue.getTopic(), 2), List.of(fired.getTopic(), fired.getQueueId()));
-        equal(0, fired.getDelayTimeLevel());
     }
 
     @Case(setup = Quick.SETUP)
@@ -61,6 +61,13 @@ final class Delays {
             env.producer().send(delayed(message(queue.getTopic(), body), 1), queue);
         }
         equal(sent, bodies(env.read(queue, sent.size())));
+    }
+
+    @Case(setup = Quick.SETUP, apogeeOnly = "RocketMQ leaves the level on it, which delays it again if it is resent")
+    static void theDeliveredMessageHasNoLevel(Env env) throws Exception {
+        MessageQueue queue = env.queue();
+        env.producer().send(delayed(message(queue.getTopic(), "delayed"), 1), queue);
+        equal(0, env.read(queue, 1).get(0).getDelayTimeLevel());
     }
 
     private static Message delayed(Message message, int level) {

@@ -14,7 +14,6 @@ import interop.Case;
 import interop.Compat;
 import interop.Env;
 import interop.Member;
-import interop.MqadminTool.Output;
 import interop.Quick;
 import java.util.List;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
@@ -22,7 +21,7 @@ import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.client.consumer.PullStatus;
 import org.apache.rocketmq.common.message.MessageQueue;
 
-/** The official mqadmin's resetOffsetByTime. */
+/** Resetting a group's offsets by time, with the official mqadmin and its library. */
 @SuppressWarnings("deprecation") // DefaultMQPullConsumer.
 final class Resets {
     /** A queue with two messages from before {@code time} and three from after it. */
@@ -39,8 +38,14 @@ final class Resets {
             return concat(early, late);
         }
 
-        Output reset(Env env, String group, Object when) throws Exception {
-            return mqadmin(env, "resetOffsetByTime", "-g", group, "-t", queue.getTopic(), "-s", when.toString());
+        void resetByTool(Env env, String group) throws Exception {
+            mqadmin(env, "resetOffsetByTime", "-g", group, "-t", queue.getTopic(), "-s", "" + time)
+                    .hasRow("broker-a", 0, early.size());
+        }
+
+        /** The call that the tool makes, without the seconds that it takes to start and stop. */
+        long reset(Env env, String group, long when) throws Exception {
+            return env.admin().resetOffsetByTimestamp(queue.getTopic(), group, when, true).get(queue);
         }
     }
 
@@ -52,7 +57,7 @@ final class Resets {
         member.expect(history.all());
         member.commitAll(env);
 
-        history.reset(env, group, history.time).hasRow("broker-a", 0, 2);
+        history.resetByTool(env, group);
         // RocketMQ says nothing until the held pull ends, which a new message brings about.
         List<String> again = concat(history.late, env.send(history.queue, List.of("new")));
         expectAfterRebalance(member, concat(history.all(), again));
@@ -65,9 +70,9 @@ final class Resets {
         String group = createGroup(env);
         env.admin().updateConsumeOffset(env.broker(), group, history.queue, 1);
 
-        history.reset(env, group, "now").hasRow("broker-a", 0, 5);
+        equal(5L, history.reset(env, group, System.currentTimeMillis() + 1));
         equal(5L, env.committed(group, history.queue));
-        history.reset(env, group, history.time).hasRow("broker-a", 0, 2);
+        history.resetByTool(env, group);
         equal(2L, env.committed(group, history.queue));
         expectAfterRebalance(env.pushConsumer(group, history.queue.getTopic()), history.late);
     }
@@ -82,7 +87,7 @@ final class Resets {
         equal(5L, consumer.pull(queue, "*", 0, 32).getNextBeginOffset());
         env.admin().updateConsumeOffset(env.broker(), group, queue, 5);
 
-        history.reset(env, group, history.time);
+        equal(2L, history.reset(env, group, history.time));
         env.admin().updateConsumeOffset(env.broker(), group, queue, 5);
         equal(2L, env.committed(group, queue));
         PullResult told = consumer.pull(queue, "*", 5, 32);
@@ -103,7 +108,7 @@ final class Resets {
         for (Member member : members) {
             member.expect(history.all());
         }
-        history.reset(env, group, history.time);
+        equal(2L, history.reset(env, group, history.time));
         for (Member member : members) {
             member.expect(concat(history.all(), history.late));
         }

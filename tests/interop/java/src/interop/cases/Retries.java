@@ -146,7 +146,10 @@ final class Retries {
     }
 
     private static void sendBack(Env env, String group, MessageExt message) throws Exception {
-        Map<String, Object> fields = Map.of("group", group, "offset", message.getCommitLogOffset(), "delayLevel", 0);
-        equal(Codes.SUCCESS, env.responseCode(SEND_BACK, fields));
+        equal(Codes.SUCCESS, env.responseCode(SEND_BACK, Map.of(
+                "group", group,
+                "originTopic", message.getTopic(),
+                "offset", message.getCommitLogOffset(),
+                "delayLevel", 0)));
     }
 }

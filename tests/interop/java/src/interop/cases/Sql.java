@@ -2,6 +2,7 @@ package interop.cases;
 
 import static interop.Check.check;
 import static interop.Check.equal;
+import static interop.Check.eventually;
 import static interop.Check.fails;
 import static interop.Check.refused;
 import static interop.Env.unique;
@@ -17,9 +18,11 @@ import interop.Member;
 import interop.Quick;
 import java.util.List;
 import java.util.Map;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.client.consumer.PullStatus;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageQueue;
 
@@ -59,8 +62,9 @@ final class Sql {
     static void grammarAndNullRules(Env env) throws Exception {
         MessageQueue queue = env.queue();
         sendSamples(env, queue);
+        DefaultMQPullConsumer reader = reader(env, queue);
         for (String[] selection : SELECTIONS) {
-            PullResult pulled = env.pullConsumer().pull(queue, bySql(selection[0]), 0, 32);
+            PullResult pulled = reader.pull(queue, bySql(selection[0]), 0, 32);
             boolean found = pulled.getPullStatus() == PullStatus.FOUND;
             String selected = found ? String.join(" ", bodies(pulled.getMsgFoundList())) : "";
             equal(List.of(selection), List.of(selection[0], selected));
@@ -85,8 +89,9 @@ final class Sql {
     @Case
     static void aBadExpressionIsRefused(Env env) throws Exception {
         MessageQueue queue = env.queue();
+        DefaultMQPullConsumer reader = reader(env, queue);
         for (String bad : List.of("n = = 1", "n > 'text'", "colour = 'open", "(n = 1", "n BETWEEN 5 AND 1")) {
-            refused(Codes.BAD_SUBSCRIPTION, () -> env.pullConsumer().pull(queue, bySql(bad), 0, 1));
+            refused(Codes.BAD_SUBSCRIPTION, () -> reader.pull(queue, bySql(bad), 0, 1));
         }
         equal(Codes.BAD_SUBSCRIPTION, refusalAtStart(env, queue.getTopic(), "n = = 1").getResponseCode());
     }
@@ -98,6 +103,16 @@ final class Sql {
         check(said.contains("position 24"), "the position in: " + said);
         String deep = "(".repeat(2000) + "n = 1" + ")".repeat(2000);
         equal(Codes.BAD_SUBSCRIPTION, refusalAtStart(env, topic, deep).getResponseCode());
+    }
+
+    /** The client sends no SQL until the answer to a heartbeat has told it the broker's version. */
+    private static DefaultMQPullConsumer reader(Env env, MessageQueue queue) throws Exception {
+        DefaultMQPullConsumer reader = env.pullConsumer();
+        eventually(() -> {
+            MQClientManager.getInstance().getOrCreateMQClientInstance(reader).sendHeartbeatToAllBrokerWithLock();
+            reader.pull(queue, bySql("n = 1"), 0, 1);
+        });
+        return reader;
     }
 
     private static Member subscribe(Env env, String topic, String expression) throws Exception {

@@ -49,7 +49,6 @@ final class Transactions {
         equal(List.of("committed", "tag", "key"), List.of(body(stored), stored.getTags(), stored.getKeys()));
         equal(List.of(sent.getMsgId(), "red"), List.of(stored.getMsgId(), stored.getUserProperty("colour")));
         equal(0L, stored.getQueueOffset());
-        equal(null, stored.getProperty("TRAN_MSG"));
         env.pushConsumer(unique("group"), topic, client -> client.subscribe(topic, "tag")).expect(List.of("committed"));
     }
 

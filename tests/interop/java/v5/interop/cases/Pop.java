@@ -190,7 +190,8 @@ final class Pop {
         long due = 0;
         for (int redeliveries = 0; redeliveries <= 2; redeliveries++) {
             MessageExt lent = popper.take(1, 200).get(0);
-            equal(List.of(id, redeliveries, 1L), List.of(lent.getMsgId(), lent.getReconsumeTimes(), lent.getQueueOffset()));
+            equal(List.of(id, redeliveries), List.of(lent.getMsgId(), lent.getReconsumeTimes()));
+            equal(1L, lent.getQueueOffset());
             notBefore(due, poppedAt(lent));
             due = poppedAt(lent) + 200 + (redeliveries == 0 ? 0 : Quick.levelMillis(redeliveries));
         }

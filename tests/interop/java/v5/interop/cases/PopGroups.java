@@ -19,6 +19,7 @@ import interop.Quick;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.common.message.MessageRequestMode;
 
 /** Push consumers that let the broker assign their queues, and pop if the group's mode says so. */
 final class PopGroups {
@@ -29,7 +30,8 @@ final class PopGroups {
     static void moreConsumersThanQueues(Env env) throws Exception {
         String topic = env.topic(1);
         String group = unique("group");
-        setPopMode(env, group, topic);
+        mqadmin(env, "setConsumeMode", "-c", Env.CLUSTER, "-t", topic, "-g", group, "-m", "POP")
+                .says("set consume mode to " + env.broker() + " success");
         List<Member> members = List.of(join(env, group, topic), join(env, group, topic), join(env, group, topic));
 
         List<String> sent = new ArrayList<>();
@@ -86,9 +88,9 @@ final class PopGroups {
         popper.received().forEach(message -> check(Popper.handle(message) != null, "it was popped"));
     }
 
+    /** The call that mqadmin makes, without the seconds that it takes to start and stop. */
     private static void setPopMode(Env env, String group, String topic) throws Exception {
-        mqadmin(env, "setConsumeMode", "-c", Env.CLUSTER, "-t", topic, "-g", group, "-m", "POP")
-                .says("set consume mode to " + env.broker() + " success");
+        env.admin().setMessageRequestMode(env.broker(), topic, group, MessageRequestMode.POP, 0, Env.TIMEOUT_MILLIS);
     }
 
     private static Member join(Env env, String group, String topic) throws Exception {

@@ -21,6 +21,7 @@ import java.util.Map;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.client.consumer.PullStatus;
+import org.apache.rocketmq.client.exception.MQBrokerException;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.message.Message;
@@ -52,10 +53,11 @@ final class Sql {
         {"price IS NOT NULL", "a b"},
         // A missing property is unknown, which NOT leaves unknown and OR can overrule.
         {"NOT (n > 1)", "a"},
-        {"price > 0 OR n = 10", "a b c"},
-        {"NOT (price > 0 AND n = 1)", "b c"},
-        // A property that is not a number fails the comparison, and not the pull.
+        {"price > 0.5 OR n = 10", "a b c"},
+        {"NOT (price > 0.5 AND n = 1)", "b c"},
+        // A property that does not convert to the constant's type rejects the message, not the pull.
         {"colour > 1", ""},
+        {"price > 1 OR n > 1", "c"},
     };
 
     @Case
@@ -87,22 +89,27 @@ final class Sql {
     }
 
     @Case
-    static void aBadExpressionIsRefused(Env env) throws Exception {
-        MessageQueue queue = env.queue();
-        DefaultMQPullConsumer reader = reader(env, queue);
-        for (String bad : List.of("n = = 1", "n > 'text'", "colour = 'open", "(n = 1", "n BETWEEN 5 AND 1")) {
-            refused(Codes.BAD_SUBSCRIPTION, () -> reader.pull(queue, bySql(bad), 0, 1));
+    static void aBadExpressionStopsAConsumerFromStarting(Env env) throws Exception {
+        String topic = env.topic(1);
+        for (String bad : List.of("n = = 1", "n > 'text'", "colour = 'open")) {
+            var refusal = fails(MQClientException.class, () -> subscribe(env, topic, bad));
+            equal(Codes.BAD_SUBSCRIPTION, refusal.getResponseCode());
         }
-        equal(Codes.BAD_SUBSCRIPTION, refusalAtStart(env, queue.getTopic(), "n = = 1").getResponseCode());
     }
 
-    @Case(apogeeOnly = "RocketMQ has no limit on nesting, and words its refusals differently")
-    static void aRefusalGivesThePosition(Env env) throws Exception {
-        String topic = env.topic(1);
-        String said = refusalAtStart(env, topic, "colour = 'red' AND n = = 1").getErrorMessage();
-        check(said.contains("position 24"), "the position in: " + said);
+    @Case(apogeeOnly = "RocketMQ lets a pull with a bad expression go unfiltered")
+    static void aBadOrDeepExpressionIsRefusedWithItsPosition(Env env) throws Exception {
+        MessageQueue queue = env.queue();
+        DefaultMQPullConsumer reader = reader(env, queue);
         String deep = "(".repeat(2000) + "n = 1" + ")".repeat(2000);
-        equal(Codes.BAD_SUBSCRIPTION, refusalAtStart(env, topic, deep).getResponseCode());
+        refused(Codes.BAD_SUBSCRIPTION, () -> reader.pull(queue, bySql(deep), 0, 1));
+
+        String bad = "colour = 'red' AND n = = 1";
+        var atPull = fails(MQBrokerException.class, () -> reader.pull(queue, bySql(bad), 0, 1));
+        var atStart = fails(MQClientException.class, () -> subscribe(env, queue.getTopic(), bad));
+        for (String said : List.of(atPull.getErrorMessage(), atStart.getErrorMessage())) {
+            check(said.contains("position 24"), "the position in: " + said);
+        }
     }
 
     /** The client sends no SQL until the answer to a heartbeat has told it the broker's version. */
@@ -117,10 +124,6 @@ final class Sql {
 
     private static Member subscribe(Env env, String topic, String expression) throws Exception {
         return env.pushConsumer(unique("group"), topic, client -> client.subscribe(topic, bySql(expression)));
-    }
-
-    private static MQClientException refusalAtStart(Env env, String topic, String expression) {
-        return fails(MQClientException.class, () -> subscribe(env, topic, expression));
     }
 
     private static void sendSamples(Env env, MessageQueue queue) throws Exception {

@@ -2,6 +2,7 @@ package interop.cases;
 
 import static interop.Check.check;
 import static interop.Check.equal;
+import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
@@ -17,6 +18,7 @@ import interop.Popper;
 import interop.Quick;
 import interop.Transactor;
 import java.util.List;
+import java.util.Set;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -33,6 +35,7 @@ final class Crash {
         MessageQueue timed = env.queue();
         MessageQueue transacted = env.queue();
         MessageQueue popped = env.queue();
+        env.control("await-saved-acks", "broker-a"); // RocketMQ saves nothing in its first 10 s.
 
         Transactor producer = Transactor.start(env, unique("producers"), transacted.getTopic());
         producer.send(message(transacted.getTopic(), "open"), UNKNOW);
@@ -45,12 +48,12 @@ final class Crash {
         List<MessageExt> lent = popper.take(6, PENDING_MILLIS);
         popper.ack(lent.get(0));
         popper.ackTogether(List.of(lent.get(2), lent.get(3), lent.get(5)));
+        env.control("await-saved-acks", "broker-a");
 
         long due = System.currentTimeMillis() + PENDING_MILLIS;
         env.producer().recallMessage(timed.getTopic(), schedule(env, timed, "recalled", due).getRecallHandle());
         schedule(env, timed, "timer", due);
         schedule(env, timed, "later timer", due + 1000);
-        env.control("await-saved-acks", "broker-a");
         Message levelled = message(timed.getTopic(), "level");
         levelled.setDelayTimeLevel(Quick.LAST_LEVEL);
         env.producer().send(levelled, timed);
@@ -62,12 +65,29 @@ final class Crash {
 
         Member member = env.pushConsumer(popper.group, popped.getTopic(), client -> client.setClientRebalance(false));
         equal(List.of("open"), bodies(env.read(transacted, 1)));
-        sameElements(List.of("level", "timer", "later timer"), bodies(env.read(timed, 3)));
+        // As a set, because RocketMQ may fire a timer twice after a kill.
+        Member listener = env.pushConsumer(unique("group"), timed.getTopic());
+        eventually(() -> equal(Set.of("level", "timer", "later timer"), Set.copyOf(listener.bodies())));
         member.expect(List.of("lent-1", "lent-4"));
         for (MessageExt again : member.received()) {
             check(Popper.handle(again) != null, "the group still pops");
             equal(1, again.getReconsumeTimes());
         }
+    }
+
+    @Case(setup = "quick-exclusive", apogeeOnly = "RocketMQ may fire a timer twice after a kill")
+    static void timersFireOnceThroughAKill(Env env) throws Exception {
+        MessageQueue queue = env.queue();
+        List<String> sent = numbered("timer", 200);
+        long first = System.currentTimeMillis() + 2000;
+        for (int n = 0; n < sent.size(); n++) {
+            schedule(env, queue, sent.get(n), first + 5 * n);
+        }
+        eventually(() -> check(env.admin().maxOffset(queue) > 0, "they have begun to fire"));
+        env.control("kill", "broker-a");
+        env.control("start", "broker-a");
+        env.awaitRoute(queue.getTopic(), 1, Env.READ_WRITE);
+        sameElements(sent, bodies(env.read(queue, sent.size())));
     }
 
     private static SendResult schedule(Env env, MessageQueue queue, String body, long due) throws Exception {

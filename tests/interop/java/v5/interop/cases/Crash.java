@@ -6,6 +6,7 @@ import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
+import static interop.Messages.concat;
 import static interop.Messages.message;
 import static interop.Messages.numbered;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_MESSAGE;
@@ -64,10 +65,8 @@ final class Crash {
         env.awaitRoute(timed.getTopic(), 1, Env.READ_WRITE);
 
         Member member = env.pushConsumer(popper.group, popped.getTopic(), client -> client.setClientRebalance(false));
-        equal(List.of("open"), bodies(env.read(transacted, 1)));
-        // As a set, because RocketMQ may fire a timer twice after a kill.
-        Member listener = env.pushConsumer(unique("group"), timed.getTopic());
-        eventually(() -> equal(Set.of("level", "timer", "later timer"), Set.copyOf(listener.bodies())));
+        expectAtLeastOnce(env, transacted, Set.of("open"));
+        expectAtLeastOnce(env, timed, Set.of("level", "timer", "later timer"));
         member.expect(List.of("lent-1", "lent-4"));
         for (MessageExt again : member.received()) {
             check(Popper.handle(again) != null, "the group still pops");
@@ -75,9 +74,11 @@ final class Crash {
         }
     }
 
-    @Case(setup = "quick-exclusive", apogeeOnly = "RocketMQ may fire a timer twice after a kill")
-    static void timersFireOnceThroughAKill(Env env) throws Exception {
+    @Case(setup = "quick-exclusive", apogeeOnly = "after a kill, RocketMQ may fire a timer or commit twice")
+    static void nothingArrivesTwice(Env env) throws Exception {
         MessageQueue queue = env.queue();
+        Transactor producer = Transactor.start(env, unique("producers"), queue.getTopic());
+        producer.send(message(queue.getTopic(), "open"), UNKNOW);
         List<String> sent = numbered("timer", 200);
         long first = System.currentTimeMillis() + 2000;
         for (int n = 0; n < sent.size(); n++) {
@@ -85,9 +86,15 @@ final class Crash {
         }
         eventually(() -> check(env.admin().maxOffset(queue) > 0, "they have begun to fire"));
         env.control("kill", "broker-a");
+        producer.answer("open", COMMIT_MESSAGE);
         env.control("start", "broker-a");
         env.awaitRoute(queue.getTopic(), 1, Env.READ_WRITE);
-        sameElements(sent, bodies(env.read(queue, sent.size())));
+        sameElements(concat(sent, List.of("open")), bodies(env.read(queue, sent.size() + 1)));
+    }
+
+    private static void expectAtLeastOnce(Env env, MessageQueue queue, Set<String> bodies) throws Exception {
+        Member member = env.pushConsumer(unique("group"), queue.getTopic());
+        eventually(() -> equal(bodies, Set.copyOf(member.bodies())));
     }
 
     private static SendResult schedule(Env env, MessageQueue queue, String body, long due) throws Exception {

@@ -22,45 +22,57 @@ pub struct Properties<'a>(pub &'a [u8]);
 impl<'a> Iterator for Properties<'a> {
     type Item = (&'a [u8], &'a [u8]);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        while !self.0.is_empty() {
-            let rest = self.0;
-            let end = find(VALUE_END, rest);
-            let at = rest[..end].iter().position(|&b| b == KEY_END).unwrap_or(0);
-            self.0 = rest.get(end + 1..).unwrap_or_default();
-            if at > 0 {
-                return Some((&rest[..at], &rest[at + 1..end]));
+        loop {
+            let (key, rest) = self.0.split_at(find([KEY_END, VALUE_END], self.0));
+            let (&separator, rest) = rest.split_first()?;
+            self.0 = rest;
+            if separator == KEY_END {
+                let (value, rest) = rest.split_at(find([VALUE_END], rest));
+                self.0 = rest.get(1..).unwrap_or_default();
+                if !key.is_empty() {
+                    return Some((key, value));
+                }
             }
         }
-        None
     }
 }
 
-/// The place of `byte`, or the end. Eight bytes a step: pairs are too short to repay `memchr`.
+/// The place of the first of `stops`, or the end. Eight bytes a step: pairs are too short to
+/// repay `memchr`.
 #[inline(always)]
-fn find(byte: u8, bytes: &[u8]) -> usize {
+fn find<const N: usize>(stops: [u8; N], bytes: &[u8]) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     let (words, rest) = bytes.as_chunks();
     for (n, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-        let hits = word.wrapping_sub(ONES) & !word & (ONES << 7);
-        if hits != 0 {
+        let differences = stops.map(|stop| u64::from_le_bytes(*word) ^ (ONES * u64::from(stop)));
+        let zeros = differences.iter().fold(0, |zeros, it| zeros | it.wrapping_sub(ONES) & !it);
+        if let hits @ 1.. = zeros & (ONES << 7) {
             return n * 8 + hits.trailing_zeros() as usize / 8;
         }
     }
-    words.len() * 8 + rest.iter().take_while(|&&b| b != byte).count()
+    words.len() * 8 + rest.iter().take_while(|&&b| stops.iter().all(|&stop| stop != b)).count()
 }
 
 impl<'a> Properties<'a> {
     /// The value of `key`. Of several the last counts, as it does in clients.
     #[inline(always)]
     pub fn get(self, key: &[u8]) -> Option<&'a [u8]> {
-        let mut found = None;
+        let [value] = self.pick([key]);
+        value
+    }
+
+    /// The values of several keys, in one pass.
+    #[inline(always)]
+    pub fn pick<const N: usize>(self, keys: [&[u8]; N]) -> [Option<&'a [u8]>; N] {
+        let mut values = [None; N];
         for (name, value) in self {
-            found = if name == key { Some(value) } else { found };
+            for (key, found) in keys.iter().zip(&mut values) {
+                *found = if name == *key { Some(value) } else { *found };
+            }
         }
-        found
+        values
     }
 
     /// Everything that the message can be looked up by: its unique key and each of its keys.
@@ -99,6 +111,20 @@ mod tests {
     fn stray_pieces_and_a_missing_last_separator_are_tolerated() {
         let pairs: Vec<_> = Properties(b"a\x011\x02junk\x02\x01x\x02\x02b\x012\x013").collect();
         assert_eq!(pairs, [(&b"a"[..], &b"1"[..]), (b"b", b"2\x013")]);
+    }
+
+    #[test]
+    fn pairs_are_found_wherever_the_separators_fall() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let byte = |_| random.choice(*b"\0\x01\x02\x03\x81\x82aaaaaaaaaaaa").unwrap();
+            let bytes: Vec<_> = (0..40).map(byte).collect();
+            let pairs = bytes.split(|&b| b == VALUE_END).filter_map(|piece| {
+                let at = piece.iter().position(|&b| b == KEY_END).filter(|&at| at > 0)?;
+                Some((&piece[..at], &piece[at + 1..]))
+            });
+            assert!(Properties(&bytes).eq(pairs), "{bytes:?}");
+        }
     }
 
     #[test]

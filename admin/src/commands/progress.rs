@@ -98,7 +98,7 @@ fn print_queues(report: &GroupReport, out: &mut Output<'_>) -> io::Result<()> {
             queue.broker_name,
             queue.queue,
             progress.max_offset,
-            progress.committed,
+            progress.floor(),
             operations::lag(progress),
             operations::in_flight(progress),
             local_time(progress.last_consumed_millis),

@@ -37,12 +37,12 @@ impl GroupReport {
 
 /// One queue's part of [`GroupReport::lag`].
 pub fn lag(queue: &QueueProgress) -> u64 {
-    (queue.max_offset - queue.committed).saturating_sub(queue.acked_ahead)
+    queue.max_offset - queue.committed
 }
 
 /// One queue's part of [`GroupReport::in_flight`].
 pub fn in_flight(queue: &QueueProgress) -> u64 {
-    (queue.pulled - queue.committed).saturating_sub(queue.acked_ahead)
+    queue.pulled - queue.committed
 }
 
 /// The message that holds back a group's committed offset.
@@ -126,7 +126,7 @@ impl Admin {
         let lagging = report.queues.iter().filter(|(_, queue)| lag(queue) > 0);
         let reads = stream::iter(lagging).map(async |(queue, progress)| {
             let holder = report.brokers.iter().find(|group| group.name == queue.broker_name)?;
-            Some((queue, self.first_from(holder, queue, progress.committed).await.transpose()?))
+            Some((queue, self.first_from(holder, queue, progress.floor()).await.transpose()?))
         });
         reads.buffered(PARALLEL_READS).filter_map(async |found| found).collect().await
     }

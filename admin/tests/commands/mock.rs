@@ -179,7 +179,7 @@ impl Broker {
 
     /// The group last committed an offset that has since expired, and acked one message past it.
     fn group_stats(&self) -> GroupStats {
-        let [max_offset, committed, pulled] = [HELD.end, 4, 6].map(QueueOffset);
+        let [max_offset, committed, pulled] = [HELD.end, 5, 6].map(QueueOffset);
         let progress = QueueProgress {
             max_offset,
             committed,

@@ -63,15 +63,23 @@ pub struct GroupStats {
 pub struct QueueProgress {
     #[serde(rename = "brokerOffset")]
     pub max_offset: QueueOffset,
+    /// With `acked_ahead` added, so that RocketMQ's tools show the exact lag too.
     #[serde(rename = "consumerOffset")]
     pub committed: QueueOffset,
     /// The end of what has been handed out, and at least `committed`. 4.x leaves it out.
     #[serde(rename = "pullOffset", default)]
     pub pulled: QueueOffset,
-    /// How many messages past `committed` are acked, and so no part of the lag. Ours alone.
+    /// How many messages past the oldest unacked one are acked. Ours alone.
     #[serde(rename = "ackedAhead", default)]
     pub acked_ahead: u64,
     /// When the last consumed message was stored; 0 or less if there is none.
     #[serde(rename = "lastTimestamp")]
     pub last_consumed_millis: i64,
+}
+
+impl QueueProgress {
+    /// The oldest message that is not done.
+    pub fn floor(&self) -> QueueOffset {
+        QueueOffset(self.committed.0.saturating_sub(self.acked_ahead))
+    }
 }

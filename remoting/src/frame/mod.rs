@@ -196,12 +196,17 @@ impl<'a> Frame<'a> {
 /// Takes whole frames off the front of a receive buffer.
 pub struct Frames<'a> {
     rest: &'a mut [u8],
+    taken: usize,
     error: Option<FrameError>,
 }
 
 impl<'a> Frames<'a> {
     pub fn new(buffer: &'a mut [u8]) -> Self {
-        Self { rest: buffer, error: None }
+        Self { rest: buffer, taken: 0, error: None }
+    }
+
+    pub fn taken(&self) -> usize {
+        self.taken
     }
 
     /// How many bytes were not taken, or why the stream cannot be read further.
@@ -217,6 +222,7 @@ impl<'a> Iterator for Frames<'a> {
     fn next(&mut self) -> Option<Frame<'a>> {
         let frame = match Frame::wire_len(self.rest) {
             Ok(Some(len)) if len <= self.rest.len() => {
+                self.taken += 1;
                 Frame::decode(self.rest.split_off_mut(..len)?)
             }
             Ok(_) => return None,

@@ -4,10 +4,10 @@ use std::{
     future::poll_fn,
     io, mem,
     net::SocketAddr,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::StreamExt;
@@ -16,12 +16,14 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
     sync::{Semaphore, mpsc},
+    task::yield_now,
 };
 
 use super::{
     Refusal, Replies, Session,
     buffers::{self, Exhausted, Input},
     peer::Push,
+    rally::Rally,
 };
 use crate::{
     frame::{Frame, FrameError, Frames},
@@ -70,6 +72,8 @@ pub(super) async fn run(
         replies: Replies::default(),
         written: 0,
         active: false,
+        served: 0,
+        rally: Rally::default(),
     };
     let mut idle_samples = 0;
     while idle_samples < IDLE_SAMPLES || max_idle.is_zero() {
@@ -91,6 +95,9 @@ struct Connection<S> {
     /// How much of `replies.unsent` the socket has taken.
     written: usize,
     active: bool,
+    /// The requests of this turn.
+    served: usize,
+    rally: Rally,
 }
 
 #[derive(PartialEq)]
@@ -102,6 +109,7 @@ enum Step {
 
 impl<S: Session> Connection<S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
+        let started = Instant::now();
         buffers::borrow_output(&mut self.replies.unsent);
         loop {
             let was_full = self.replies.is_full();
@@ -121,6 +129,13 @@ impl<S: Session> Connection<S> {
         }
         self.input.release();
         buffers::return_output(&mut self.replies.unsent);
+        if let served @ 1.. = mem::take(&mut self.served) {
+            self.rally.served(served, started, Instant::now());
+        }
+        if self.rally.expects_more(started) {
+            // The runtime then looks at all sockets without sleeping, and comes back.
+            _ = pin!(yield_now()).poll(cx);
+        }
         Poll::Pending
     }
 
@@ -136,6 +151,7 @@ impl<S: Session> Connection<S> {
         }
         let mut frames = Frames::new(self.input.unserved());
         self.session.serve(&mut frames, &mut self.replies);
+        self.served += frames.taken();
         let left = frames.finish()?;
         self.input.keep_last(left);
         Ok(if self.replies.hung_up { Step::Finished } else { Step::Worked })

@@ -3,6 +3,7 @@
 mod buffers;
 mod connection;
 mod peer;
+mod rally;
 mod replies;
 
 use std::{

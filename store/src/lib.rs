@@ -9,7 +9,7 @@
 //! | `state`, `queue`, `index`, `timers` | What applying the records gives |
 //! | `held`, `remnants` | Messages that wait outside a queue, however long |
 //! | `checkpoint` | That state on disk, twice |
-//! | `append`, `flush`, `read` | What callers do |
+//! | `append`, `flush`, `read`, `lookup` | What callers do |
 //! | `recovery`, `retention`, `workers` | What keeps it going |
 //! | `disk`, `manifest` | Files, and the folder that holds them |
 
@@ -21,6 +21,7 @@ mod flush;
 mod held;
 mod index;
 mod log;
+mod lookup;
 mod manifest;
 mod options;
 mod positions;
@@ -39,10 +40,11 @@ use append::Writer;
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, TruncateError, WriteError};
 pub use held::{Located, held_for};
+pub use lookup::KeyQuery;
 pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
 pub use positions::Positions;
 pub use queue::{Entry, Queue};
-pub use read::{KeyQuery, RecordSource};
+pub use read::RecordSource;
 pub use retention::ExpireError;
 pub use state::{
     Change, Cursor, Epoch, Lease, Leases, Lock, Mode, Progress, Step, Topic, TopicId, Transaction,

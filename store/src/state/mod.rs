@@ -1,11 +1,14 @@
 //! Everything that is derived by applying the log's records in order.
 //!
-//! Readers look things up here; only the holder of the append lock changes them, in `apply`.
+//! Readers look things up here; only the holder of the append lock changes them, through an
+//! [`Applier`].
 
 mod apply;
+mod catalog;
 mod change;
 mod cursor;
 mod leases;
+mod messages;
 mod progress;
 mod rows;
 

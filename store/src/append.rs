@@ -18,6 +18,8 @@ use crate::{
 const MAX_UNFLUSHED_BYTES: u64 = 192 << 20;
 const MAX_UNSPILLED_ENTRIES: usize = 192 << 10;
 const MAX_FRESH_TIMERS: usize = 640 << 10;
+/// The most by which a held message grows when it is delivered.
+const DELIVERY_ROOM: usize = 128;
 
 /// What the append lock guards.
 pub(crate) struct Writer {
@@ -128,6 +130,10 @@ impl Appender<'_> {
         draft: &Draft<'_>,
         changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
     ) -> Result<Placement, WriteError> {
+        // A timer whose copy is too large could never fire, and would hold up all later ones.
+        let limit = MAX_RECORD_LEN.min(Tail::capacity(&self.store.log) as usize);
+        within(draft.size(self.store.host), limit - DELIVERY_ROOM)?;
+        within(draft.properties.len() + draft.topic.len(), MAX_PROPERTIES_LEN - DELIVERY_ROOM)?;
         self.carrying(draft, Some(draft.topic), changes, |log, draft| {
             let draft = Draft { topic: TopicName::HELD, ..draft };
             log.admit(&[draft]).map(|()| log.write(&draft, QueueOffset(0)))
@@ -211,10 +217,6 @@ impl Appender<'_> {
 
     #[inline]
     fn measure(&self, drafts: &[Draft<'_>]) -> Result<u64, WriteError> {
-        let within = |len: usize, limit: usize| match len <= limit {
-            true => Ok(len),
-            false => Err(WriteError::TooLarge { len, limit }),
-        };
         let mut total = 0;
         for draft in drafts {
             within(draft.properties.len(), MAX_PROPERTIES_LEN)?;
@@ -246,4 +248,9 @@ impl Appender<'_> {
         draft.write(&at, &mut tail.buffer);
         at
     }
+}
+
+#[inline]
+fn within(len: usize, limit: usize) -> Result<usize, WriteError> {
+    if len <= limit { Ok(len) } else { Err(WriteError::TooLarge { len, limit }) }
 }

@@ -39,6 +39,16 @@ pub enum OpenError {
          so topics and progress cannot be rebuilt; restore one of them"
     )]
     NoCheckpoint { primary: PathBuf, copy: PathBuf },
+    #[error(
+        "{0} is missing or damaged, the other checkpoint cannot stand in, and the start of the log \
+         has expired, so the pending timers cannot be rebuilt; restore it"
+    )]
+    Timers(PathBuf),
+    #[error(
+        "{0} is missing or damaged, and holds delayed or half messages; restore it, or put a file \
+         named {0}.lost in its place to go on without them"
+    )]
+    Remnant(PathBuf),
     #[error("the record at offset {offset} of {segment} was written by a newer version; use that")]
     UnknownRecord { segment: PathBuf, offset: LogOffset },
 }

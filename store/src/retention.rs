@@ -6,6 +6,7 @@ use apogee_common::{LogOffset, QueueOffset};
 
 use crate::{
     ReadError, Store, WriteError,
+    checkpoint::Checkpoints,
     disk::{Doing, FileError},
     queue::Edge,
 };
@@ -25,14 +26,26 @@ impl Store {
     pub fn expire(&self, now: SystemTime, hour: u8) -> Result<(), ExpireError> {
         let mut checkpoints = self.checkpoints.lock();
         let start = self.start_after_expiry(checkpoints.saved.mark.position, now, hour)?;
-        let kept = self.keep_remnants(&mut checkpoints.saved, self.log.start()..start);
-        let start = kept.map_err(|error| self.trouble(error))?;
+        let mut expiring = self.log.start()..start;
+        let kept = self.keep_remnants(&mut checkpoints.saved, &mut expiring);
+        match kept.map_err(|error| self.trouble(error)) {
+            Err(error @ WriteError::Failed(_)) => Err(error.into()),
+            // What can go despite an error may make the room that was missing.
+            kept => self.expire_before(expiring.end, &mut checkpoints).and_then(|()| Ok(kept?)),
+        }
+    }
+
+    fn expire_before(
+        &self,
+        start: LogOffset,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<(), ExpireError> {
         if start > self.log.start() {
             self.move_start(start)?;
         }
         // Each step waits for the one before, so a crash anywhere leaves only files to remove.
         let start = self.log.start();
-        if checkpoints.saved.mark.log_start < start && !self.checkpoint_with(&mut checkpoints)? {
+        if checkpoints.saved.mark.log_start < start && !self.checkpoint_with(checkpoints)? {
             return Ok(());
         }
         checkpoints.saved.update_copy().map_err(|error| self.trouble(error))?;

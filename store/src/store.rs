@@ -110,6 +110,7 @@ impl Store {
             }
             other => other?,
         };
+        remnants.check(&saved.remnants, log.start(), &state)?;
         index.restore(&saved.mark.index, || ())?;
         files.open_or_create(&layout.abort)?;
         // Expiry tries again, so a full disk need not stop the start.

@@ -65,6 +65,7 @@ impl Store {
     fn freeze(&self, saved: &Saved) -> Result<Option<Frozen>, WriteError> {
         // First, so that the index cannot be past the position that we are about to fix.
         let index = self.index.mark().map_err(|error| self.trouble(error))?;
+        let remnants = self.remnants.bases();
         let mut writer = self.writer.lock();
         self.marks.healthy()?;
         let (position, log_start) = (self.marks.appended.get(), self.log.start());
@@ -73,9 +74,16 @@ impl Store {
         if is_whole {
             writer.applier.touch_all(&self.state);
         }
-        let is_new = is_whole || mark != saved.mark || !writer.applier.is_clean();
-        let changed = is_new.then(|| writer.applier.freeze(&self.state, position));
-        Ok(changed.map(|changed| Frozen { mark, changed, is_whole }))
+        let remnants_are_new = is_whole || remnants != saved.remnants;
+        if !remnants_are_new && mark == saved.mark && writer.applier.is_clean() {
+            return Ok(None);
+        }
+        let mut changed = writer.applier.freeze(&self.state, position);
+        if remnants_are_new {
+            changed
+                .push((Key::Remnants, (!remnants.is_empty()).then_some(Row::Remnants(remnants))));
+        }
+        Ok(Some(Frozen { mark, changed, is_whole }))
     }
 
     /// A checkpoint promises that all before its position is on disk, so it is written last.

@@ -3,7 +3,7 @@
 //! Once a segment has gone, the checkpoint is the only record of what it said about topics and
 //! progress. So before one goes, all rows are also written to a plain file with a checksum, which
 //! shares neither code nor blocks with the table. Either of the two, plus the log, gives the state.
-//! Each has timer files of its own, and is damaged if one of those is.
+//! Each has timer files of its own where there is room, and is damaged if one of those is.
 
 use std::{
     fs, io, mem,
@@ -34,13 +34,15 @@ pub(crate) struct Saved {
     pub runs: RunFiles,
     timers: TimersMark,
     copy_timers: TimersMark,
+    /// The segments that had a remnant when the table was written.
+    pub remnants: Vec<LogOffset>,
 }
 
 impl Saved {
     pub fn new(files: Files, table: PathBuf, copy: PathBuf, runs: RunFiles) -> Self {
         let table = Table::new(files.clone(), table);
-        let (mark, copy_log_start, timers, copy_timers) = Default::default();
-        Self { files, table, copy, mark, copy_log_start, runs, timers, copy_timers }
+        let (mark, copy_log_start, timers, copy_timers, remnants) = Default::default();
+        Self { files, table, copy, mark, copy_log_start, runs, timers, copy_timers, remnants }
     }
 
     /// Reads the newest intact checkpoint, and mends the table from it. With neither, the
@@ -51,8 +53,10 @@ impl Saved {
         let table = self.read_table();
         let whole = |it: Decoded| self.runs.verify(&it.timers).map(|()| it);
         let table = table.and_then(|pairs| decode(pairs, &self.table.path)).and_then(whole);
-        let table = intact(table, is_new)?;
         let copy = self.read_copy().and_then(|pairs| decode(pairs, &self.copy)).and_then(whole);
+        let errors = [&table, &copy].into_iter().filter_map(|read| read.as_ref().err());
+        let lost_run = errors.map(|error| error.path.clone()).find(|path| self.runs.holds(path));
+        let table = intact(table, is_new)?;
         let copy = intact(copy, !self.copy.exists() && log_is_whole)?;
         self.copy_log_start = copy.as_ref().map_or(LogOffset(0), |copy| copy.mark.log_start);
         self.copy_timers = copy.as_ref().map(|copy| copy.timers.clone()).unwrap_or_default();
@@ -62,7 +66,8 @@ impl Saved {
         let Some(newest) = (if from_copy { copy } else { table }) else {
             if !log_is_whole {
                 let (primary, copy) = (self.table.path.clone(), self.copy.clone());
-                return Err(OpenError::NoCheckpoint { primary, copy });
+                let no_checkpoint = OpenError::NoCheckpoint { primary, copy };
+                return Err(lost_run.map_or(no_checkpoint, OpenError::Timers));
             }
             self.rewrite(&Changed::new(), &Mark::default())?;
             return Ok(self.keep_runs(TimersMark::default()).map(|()| Vec::new())?);
@@ -73,12 +78,10 @@ impl Saved {
             let rows: Vec<_> =
                 newest.pairs.into_iter().map(|(key, row)| (key, Some(row))).collect();
             self.table.write(&rows)?;
-            if newest.timers != TimersMark::default() {
-                // The two now share a file, so the copy needs a new one.
-                self.copy_log_start = LogOffset(0);
-            }
         }
         self.mark = newest.mark;
+        let remnants = newest.rows.iter().find_map(remnants_in);
+        self.remnants = remnants.unwrap_or_default();
         self.keep_runs(newest.timers)?;
         Ok(newest.rows)
     }
@@ -93,6 +96,9 @@ impl Saved {
         let rows = rows.map_err(invalid).doing("encode", &self.table.path)?;
         self.table.write(&rows)?;
         self.mark = mark.clone();
+        if let Some((_, row)) = changed.iter().find(|(key, _)| *key == Key::Remnants) {
+            self.remnants = row.as_ref().and_then(remnants_in).unwrap_or_default();
+        }
         let timers = timers_in(changed.iter().filter_map(|(_, row)| row.as_ref()));
         timers.map_or(Ok(()), |timers| self.keep_runs(timers))
     }
@@ -114,15 +120,37 @@ impl Saved {
     /// Replaces the table with `rows`, which must be all of them.
     pub fn rewrite(&mut self, rows: &Changed, mark: &Mark) -> Result<(), FileError> {
         self.table.clear()?;
+        (self.timers, self.remnants) = Default::default();
         self.write(rows, mark)
     }
 
-    /// Brings the copy up to the table, unless it needs no more of the log than the table does.
+    /// Brings the copy up to the table, unless it needs no more of the log than the table does,
+    /// and none of its files.
     pub fn update_copy(&mut self) -> Result<(), FileError> {
-        if self.copy_log_start >= self.mark.log_start {
+        let is_behind = self.copy_log_start < self.mark.log_start;
+        if !is_behind && !self.copy_timers.shares_a_run_with(&self.timers) {
             return Ok(());
         }
-        let (mut pairs, timers) = (self.read_table()?, self.runs.copy(&self.timers)?);
+        let timers = match self.runs.copy(&self.timers) {
+            // Expiry waits for the copy, and is what makes room. The next call tries again.
+            Err(error) if error.is_no_space() && is_behind => self.timers.clone(),
+            Err(error) if error.is_no_space() => return Ok(()),
+            copied => copied?,
+        };
+        if let Err(error) = self.write_copy(&timers) {
+            // After a failed sync the new copy may be the one that counts.
+            if !error.is_sync() {
+                self.runs.discard(&timers, &[&self.timers])?;
+            }
+            return Err(error);
+        }
+        self.copy_log_start = self.mark.log_start;
+        let old = mem::replace(&mut self.copy_timers, timers);
+        self.runs.discard(&old, &[&self.timers, &self.copy_timers])
+    }
+
+    fn write_copy(&mut self, timers: &TimersMark) -> Result<(), FileError> {
+        let mut pairs = self.read_table()?;
         let mut encode = || {
             let key = postcard::to_stdvec(&Key::Timers)?;
             if let Some((_, row)) = pairs.iter_mut().find(|(own, _)| *own == key) {
@@ -132,9 +160,7 @@ impl Saved {
         };
         let mut bytes = encode().map_err(invalid).doing("encode", &self.copy)?;
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        self.files.replace(&self.copy, |file| file.write_at(&bytes, 0))?;
-        self.copy_log_start = self.mark.log_start;
-        self.runs.discard(&mem::replace(&mut self.copy_timers, timers), &self.timers)
+        self.files.replace(&self.copy, |file| file.write_at(&bytes, 0)).map(drop)
     }
 
     fn read_table(&mut self) -> Result<Pairs, FileError> {
@@ -179,6 +205,10 @@ fn decode(pairs: Pairs, path: &Path) -> Result<Decoded, FileError> {
 
 fn timers_in<'a>(mut rows: impl Iterator<Item = &'a Row>) -> Option<TimersMark> {
     rows.find_map(|row| if let Row::Timers(timers) = row { Some(timers.clone()) } else { None })
+}
+
+fn remnants_in(row: &Row) -> Option<Vec<LogOffset>> {
+    if let Row::Remnants(bases) = row { Some(bases.clone()) } else { None }
 }
 
 /// `None` for a file that is missing or damaged. Any other error may pass, so it stops the start.

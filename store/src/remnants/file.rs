@@ -1,6 +1,8 @@
 //! One remnant: records in log order, then a table of where each block of them starts.
+//!
+//! A record that was damaged when the remnant was made is an empty block, and stays damaged.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use apogee_common::{
     LogOffset,
@@ -8,8 +10,8 @@ use apogee_common::{
 };
 
 use crate::{
-    Damage, ReadError,
-    disk::{DiskFile, Doing, FileError, Files},
+    Damage, OpenError, ReadError,
+    disk::{DiskFile, FileError, Files},
 };
 
 /// Finding a record reads one block. A larger record has a block to itself.
@@ -28,6 +30,7 @@ pub(super) struct Remnant {
 
 impl Remnant {
     /// Makes `path` a remnant of what `next` appends, a record at a time, until it gives no offset.
+    /// For a damaged record it gives the offset and appends nothing.
     pub fn write(
         files: &Files,
         path: &Path,
@@ -38,7 +41,8 @@ impl Remnant {
             let (mut bytes, mut written) = (Vec::new(), 0);
             while let Some(offset) = next(&mut bytes)? {
                 let end = written + bytes.len() as u64;
-                if blocks.last().is_none_or(|&(_, start)| end - start > BLOCK_LEN as u64) {
+                let is_closed = |start| start == records_len || end - start > BLOCK_LEN as u64;
+                if end == records_len || blocks.last().is_none_or(|&(_, start)| is_closed(start)) {
                     blocks.push((offset, records_len));
                 }
                 records_len = end;
@@ -57,11 +61,8 @@ impl Remnant {
         Ok(Self { file, blocks, records_len })
     }
 
-    pub fn open(files: &Files, path: &Path) -> Result<Self, FileError> {
-        let damaged = || {
-            let cause = "it is damaged; restore it, or remove it to go on without its messages";
-            Err(io::Error::new(io::ErrorKind::InvalidData, cause)).doing("read", path)
-        };
+    pub fn open(files: &Files, path: &Path) -> Result<Self, OpenError> {
+        let damaged = || Err(OpenError::Remnant(path.into()));
         let (file, mut footer) = (files.open(path)?, [[0; 4]; 2]);
         let Some(table_end) = file.len()?.checked_sub(FOOTER_LEN) else { return damaged() };
         file.read_at(footer.as_flattened_mut(), table_end)?;
@@ -81,21 +82,39 @@ impl Remnant {
 
     pub fn read(&self, offset: LogOffset, out: &mut Vec<u8>) -> Result<(), ReadError> {
         let after = self.blocks.partition_point(|&(first, _)| first <= offset);
-        let (_, start) = self.blocks[after.checked_sub(1).ok_or(ReadError::Expired)?];
+        let (first, start) = self.blocks[after.checked_sub(1).ok_or(ReadError::Expired)?];
         let end = self.blocks.get(after).map_or(self.records_len, |&(_, start)| start);
         let mut block = vec![0; end.saturating_sub(start) as usize];
         self.file.read_at(&mut block, start)?;
-        let damage = |cause| Damage { segment: self.file.path.clone(), offset, cause };
-        let mut rest = &block[..];
-        while !rest.is_empty() {
-            let len = Record::claimed_size(rest).map_err(damage)?.max(1);
-            let bytes = rest.split_off(..len).ok_or_else(|| damage(RecordError::Layout))?;
-            if record::claimed_offset(bytes) == Some(offset) {
-                record::verify(bytes, offset).map_err(damage)?;
-                out.extend_from_slice(bytes);
-                return Ok(());
-            }
-        }
-        Err(ReadError::Expired)
+        let found = match find(&block, offset) {
+            Ok(None) if first == offset => Err(RecordError::Layout),
+            Err(cause) => salvage(&block, offset).map(Some).ok_or(cause),
+            found => found,
+        };
+        let found =
+            found.map_err(|cause| Damage { segment: self.file.path.clone(), offset, cause });
+        out.extend_from_slice(found?.ok_or(ReadError::Expired)?);
+        Ok(())
     }
+}
+
+/// The verified record at `offset`. `None` only if the block is intact, so that it cannot be there.
+fn find(block: &[u8], offset: LogOffset) -> Result<Option<&[u8]>, RecordError> {
+    let (mut rest, mut others) = (block, Vec::new());
+    while !rest.is_empty() {
+        let bytes = rest.split_off(..Record::claimed_size(rest)?).ok_or(RecordError::Layout)?;
+        match record::claimed_offset(bytes).ok_or(RecordError::Layout)? {
+            own if own == offset => return record::verify(bytes, offset).map(|()| Some(bytes)),
+            own => others.push((bytes, own)),
+        }
+    }
+    others.into_iter().try_for_each(|(bytes, own)| record::verify(bytes, own)).map(|()| None)
+}
+
+/// Finds an intact record that lies behind a damaged one.
+fn salvage(block: &[u8], offset: LogOffset) -> Option<&[u8]> {
+    let rests = (0..block.len()).map(|at| &block[at..]);
+    let named = rests.filter(|rest| record::claimed_offset(rest) == Some(offset));
+    let mut records = named.filter_map(|rest| rest.get(..Record::claimed_size(rest).ok()?));
+    records.find(|bytes| record::verify(bytes, offset).is_ok())
 }

@@ -26,6 +26,7 @@ pub(crate) enum Key {
     Mode(GroupName, TopicName),
     Timers,
     Transaction(LogOffset),
+    Remnants,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub(crate) enum Row {
     Mode(GroupName, TopicName, Mode),
     Timers(TimersMark),
     Transaction(LogOffset, Transaction),
+    /// The first offsets of the segments that have one, so that the loss of one is noticed.
+    Remnants(Vec<LogOffset>),
 }
 
 /// The rows that changed, each with its new value or `None` if it is gone.
@@ -69,7 +72,7 @@ impl Applier {
     pub fn freeze(&mut self, state: &State, position: LogOffset) -> Changed {
         self.frozen_at = position;
         let row = |key: &Key, queue: Option<Arc<Queue>>| match key {
-            Key::Mark => None,
+            Key::Mark | Key::Remnants => None,
             Key::Epoch(number) => state
                 .epochs
                 .read()
@@ -119,7 +122,7 @@ impl State {
             |key| Arc::clone(queues.entry(key).or_insert_with(|| Arc::new(Queue::new(key))));
         for row in rows {
             match row {
-                Row::Mark(_) => {}
+                Row::Mark(_) | Row::Remnants(_) => {}
                 Row::Epoch(epoch) => state.epochs.get_mut().push(epoch),
                 Row::Group(name, settings) => drop(state.groups.get_mut().insert(name, settings)),
                 Row::Topic(topic, count) => {

@@ -64,6 +64,12 @@ pub(crate) struct TimersMark {
     runs: Vec<RunName>,
 }
 
+impl TimersMark {
+    pub fn shares_a_run_with(&self, other: &Self) -> bool {
+        self.runs.iter().any(|own| other.runs.iter().any(|run| run.id == own.id))
+    }
+}
+
 /// Some of the pending timers.
 #[derive(Debug, Default)]
 pub struct TimerPage {
@@ -195,7 +201,7 @@ impl Timers {
     }
 
     /// Looks at up to `limit` keys past `after` that are due by `until`.
-    fn page(
+    pub fn page(
         &self,
         after: TimerKey,
         until: Timestamp,

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -33,7 +33,7 @@ const WRITE_LEN: usize = 256 << 10;
 /// What a checkpoint knows of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct RunName {
-    id: u64,
+    pub id: u64,
     pub len: u64,
     pub last: TimerKey,
 }
@@ -138,6 +138,10 @@ impl RunFiles {
         Ok(Self { files, folder, next_id: Arc::new(next_id.into()) })
     }
 
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.folder)
+    }
+
     /// Opens the runs of a checkpoint, and checks both ends of each.
     pub(super) fn open(&self, mark: &TimersMark) -> Result<Vec<Arc<Run>>, FileError> {
         let open = |&name: &RunName| {
@@ -152,6 +156,9 @@ impl RunFiles {
     }
 
     pub fn verify(&self, mark: &TimersMark) -> Result<(), FileError> {
+        // A new run must not take the name of a lost one, for which it could pass.
+        let unnamed = mark.runs.iter().map(|run| run.id.saturating_add(1)).max();
+        self.next_id.fetch_max(unnamed.unwrap_or(0), Ordering::Relaxed);
         self.open(mark).map(drop)
     }
 
@@ -208,9 +215,9 @@ impl RunFiles {
         self.remove(disk::numbers_in(&self.folder)?, &marks)
     }
 
-    /// Removes the runs of `old` that `kept` does not name.
-    pub fn discard(&self, old: &TimersMark, kept: &TimersMark) -> Result<(), FileError> {
-        self.remove(old.runs.iter().map(|run| run.id).collect(), &[kept])
+    /// Removes the runs of `old` that none of `kept` names.
+    pub fn discard(&self, old: &TimersMark, kept: &[&TimersMark]) -> Result<(), FileError> {
+        self.remove(old.runs.iter().map(|run| run.id).collect(), kept)
     }
 
     fn remove(&self, ids: Vec<u64>, kept: &[&TimersMark]) -> Result<(), FileError> {

@@ -29,22 +29,6 @@ fn stopped(expired: bool) -> (Site, History) {
     (site, history)
 }
 
-type Harm = fn(&Site, &Path);
-
-const HARMS: [(&str, Harm); 5] = [
-    ("deleting", |site, name| site.remove(name)),
-    ("emptying", |site, name| site.write(name, &[])),
-    ("zeroing", |site, name| site.write(name, &vec![0; site.read(name).len()])),
-    ("halving", |site, name| {
-        let bytes = site.read(name);
-        site.write(name, &bytes[..bytes.len() / 2])
-    }),
-    ("clipping", |site, name| {
-        let bytes = site.read(name);
-        site.write(name, &bytes[..bytes.len() - 2])
-    }),
-];
-
 fn harm_each_derived_file(expired: bool) {
     let (original, history) = stopped(expired);
     let (image, epochs) = (original.image(), original.open().epochs());

@@ -15,8 +15,6 @@ use parking_lot::Mutex;
 
 use crate::rig::*;
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
-
 struct Workload {
     random: Rng,
     mode: FlushMode,
@@ -94,12 +92,6 @@ fn check_prefix(store: &Store, history: &mut History, promised: LogOffset) {
     history.check(store);
 }
 
-/// Drops all that is unsynced, or a random part of it.
-fn cut_power(disk: &TestDisk, random: &mut Rng) -> Image {
-    let luck = [0, 0, 50, 90][random.usize(..4)];
-    disk.after_power_loss(|| random.u8(..100) < luck)
-}
-
 fn lose_power_throughout(seed: u64, mode: FlushMode) {
     let site = Site::with(|options| options.flush = mode);
     site.disk.track(&site.options.root);
@@ -109,7 +101,7 @@ fn lose_power_throughout(seed: u64, mode: FlushMode) {
     site.disk.before(move |op, _| {
         let random = &mut *random.lock();
         if random.u8(..if op == Op::Write { 24 } else { 6 }) == 0 {
-            taken.lock().push(cut_power(&disk.upgrade().unwrap(), random));
+            taken.lock().push(disk.upgrade().unwrap().cut_power(random));
         }
         Ok(())
     });
@@ -160,7 +152,7 @@ fn kills_and_losses_of_power_may_follow_each_other() {
             }
             assert!(dead.load(SeqCst), "the store failed by itself");
             if workload.random.u8(..3) == 0 {
-                site = site.restored(&cut_power(&site.disk, &mut workload.random));
+                site = site.restored(&site.disk.cut_power(&mut workload.random));
                 site.disk.track(&site.options.root);
             }
             let survivor = site.restored(&site.disk.after_power_loss(|| false));
@@ -216,7 +208,7 @@ fn records_written_through_the_map_are_flushed_too() {
     }
     let (flushed, mut random) = (store.positions().flushed, Rng::with_seed(1));
     for _ in 0..4 {
-        let survivor = site.restored(&cut_power(&site.disk, &mut random));
+        let survivor = site.restored(&site.disk.cut_power(&mut random));
         check_prefix(&survivor.open(), &mut history.clone(), flushed);
     }
     drop(store);

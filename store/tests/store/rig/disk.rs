@@ -47,6 +47,16 @@ impl TestDisk {
         });
     }
 
+    /// Has each write to a path that holds `part` find the disk full.
+    pub fn refuse_room(&self, part: &'static str) {
+        self.before(move |op, path| {
+            match op == Op::Write && path.to_str().unwrap().contains(part) {
+                true => Err(io::ErrorKind::StorageFull.into()),
+                false => Ok(()),
+            }
+        });
+    }
+
     pub fn mend(&self) {
         *self.hook.lock() = None;
     }
@@ -64,6 +74,12 @@ impl TestDisk {
     /// What a loss of power would leave now. Each unsynced sector or name survives if `lucky` says so.
     pub fn after_power_loss(&self, mut lucky: impl FnMut() -> bool) -> Image {
         self.platter.lock().as_ref().unwrap().image(&mut lucky)
+    }
+
+    /// Drops all that is unsynced, or a random part of it.
+    pub fn cut_power(&self, random: &mut fastrand::Rng) -> Image {
+        let luck = [0, 0, 50, 90][random.usize(..4)];
+        self.after_power_loss(|| random.u8(..100) < luck)
     }
 
     fn begin(&self, op: Op, path: &Path) -> io::Result<()> {

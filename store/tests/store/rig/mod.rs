@@ -2,6 +2,7 @@
 
 mod disk;
 mod history;
+mod ledger;
 mod platter;
 mod site;
 
@@ -16,8 +17,9 @@ use apogee_common::{QueueId, QueueOffset, record::Record};
 use apogee_store::{KeyQuery, Queue, ReadError, Store, Wait};
 pub use disk::{Op, TestDisk};
 pub use history::{History, Sent};
+pub use ledger::{LEASED, Ledger, Outcome, draft, held_record, pending};
 pub use platter::Image;
-pub use site::{SEGMENT, Site};
+pub use site::{HARMS, SEGMENT, Site};
 
 pub const GROUP: &str = "billing";
 

@@ -128,3 +128,19 @@ impl Site {
         self.flip(self.segment(offset), offset.0 % self.options.layout.segment_len, mask);
     }
 }
+
+type Harm = fn(&Site, &Path);
+
+pub const HARMS: [(&str, Harm); 5] = [
+    ("deleting", |site, name| site.remove(name)),
+    ("emptying", |site, name| site.write(name, &[])),
+    ("zeroing", |site, name| site.write(name, &vec![0; site.read(name).len()])),
+    ("halving", |site, name| {
+        let bytes = site.read(name);
+        site.write(name, &bytes[..bytes.len() / 2])
+    }),
+    ("clipping", |site, name| {
+        let bytes = site.read(name);
+        site.write(name, &bytes[..bytes.len() - 2])
+    }),
+];

@@ -1,6 +1,8 @@
 //! Format 1, byte for byte. If one of these fails, existing data can no longer be read: undo the
 //! change, or raise the format and keep reading this one.
 
+mod held;
+
 use std::path::Path;
 
 use apogee_common::{
@@ -38,11 +40,18 @@ const SECOND_RECORD: u64 = 131;
 const MESSAGE: u64 = 4096;
 const MESSAGE_LEN: u32 = 4029;
 
+type Pieces<'a> = &'a [&'a [u8]];
+type Rows = Vec<(Vec<u8>, Vec<u8>)>;
+
 fn message_body() -> Vec<u8> {
     vec![b'm'; 3900]
 }
 
 fn record(at: u64, topic: &str, body: &[u8], properties: &[u8]) -> Vec<u8> {
+    copy_record(at, 0, topic, body, properties)
+}
+
+fn copy_record(at: u64, source: u64, topic: &str, body: &[u8], properties: &[u8]) -> Vec<u8> {
     let crc = |bytes: &[u8]| crc32fast::hash(bytes) & 0x7FFF_FFFF;
     let size = 91 + body.len() + topic.len() + properties.len() + 20;
     let content = [
@@ -55,7 +64,8 @@ fn record(at: u64, topic: &str, body: &[u8], properties: &[u8]) -> Vec<u8> {
         HOST,
         &TIME.to_be_bytes(),
         HOST,
-        &[0; 4 + 8], // reconsume times, prepared offset
+        &[0; 4], // reconsume times
+        &source.to_be_bytes(),
         &(body.len() as u32).to_be_bytes(),
         body,
         &[topic.len() as u8],
@@ -68,14 +78,13 @@ fn record(at: u64, topic: &str, body: &[u8], properties: &[u8]) -> Vec<u8> {
     [&content[..], b"__CRC32#\x01", &digits, b"\x02"].concat()
 }
 
-/// Every kind of change, with its bytes.
+fn consume(step: Step) -> Change {
+    let (group, topic) = ("g".parse().unwrap(), "t".parse().unwrap());
+    Change::Consume { group, topic, queue: QueueId(0), step }
+}
+
+/// Changes with their bytes. `held` has the other kinds.
 fn changes() -> (Vec<Change>, Vec<u8>) {
-    let consume = |step| Change::Consume {
-        group: "g".parse().unwrap(),
-        topic: "t".parse().unwrap(),
-        queue: QueueId(0),
-        step,
-    };
     let settings = TopicSettings::new(1, Permission::READ_WRITE);
     let changes: [(Change, &[u8]); 8] = [
         (
@@ -120,12 +129,11 @@ fn first_record() -> Image {
 }
 
 /// The rows of the checkpoint, in the order of their keys.
-fn rows() -> Vec<(Vec<u8>, Vec<u8>)> {
+fn rows() -> Rows {
     let (topic_id, end, message) = (&[0x83, 1][..], &[0xBD, 0x3F][..], &[0x80, 0x20][..]);
     let second = &[0xFF, 0xFF, 0xFF, 0xFF, 0x0F][..]; // The last that the index can tell.
     let index_file = [message, message, second, second, &[1, 1, 1]].concat();
     let queue = [topic_id, &[0]].concat();
-    type Pieces<'a> = &'a [&'a [u8]];
     let rows: [(Pieces, Pieces); 6] = [
         (&[b"\x00"], &[b"\x00", end, b"\x00", TIME_VARINT, end, b"\x01", &index_file]),
         (&[b"\x01\x01"], &[b"\x01\x01\xAC\x02\x00"]),
@@ -175,7 +183,11 @@ fn whole_store() -> Image {
 fn copy() -> Vec<u8> {
     let mut rows = rows();
     rows[0].1.splice(3..4, [0x80, 0x20]);
-    let mut bytes = vec![6];
+    copy_of(rows)
+}
+
+fn copy_of(rows: Rows) -> Vec<u8> {
+    let mut bytes = vec![rows.len() as u8];
     for field in rows.into_iter().flat_map(|(key, row)| [key, row]) {
         bytes.push(field.len() as u8);
         bytes.extend(field);
@@ -204,14 +216,14 @@ fn check_contents(store: &Store) {
     assert_eq!(Record::parse(&found[0]).unwrap().log_offset, LogOffset(MESSAGE));
 }
 
-fn check_table(path: &Path) {
+fn check_table(path: &Path, rows: Rows) {
     let database = redb::Database::open(path).unwrap();
     let transaction = database.begin_read().unwrap();
     let table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new("rows")).unwrap();
     let found = table.iter().unwrap().map(Result::unwrap);
     let found: Vec<_> =
         found.map(|(key, row)| (key.value().to_vec(), row.value().to_vec())).collect();
-    assert_eq!(found, rows());
+    assert_eq!(found, rows);
     let digest = transaction.open_table(TableDefinition::<(), u64>::new("digest")).unwrap();
     let hashes = found.iter().map(|(key, row)| xxh3_64_with_seed(row, xxh3_64(key)));
     assert_eq!(digest.get(()).unwrap().unwrap().value(), hashes.fold(0, |all, one| all ^ one));
@@ -239,7 +251,7 @@ fn the_store_writes_these_bytes() {
     for (name, bytes) in whole_store() {
         assert_eq!(site.read(&name), bytes, "{}", name.display());
     }
-    check_table(&site.path("checkpoint"));
+    check_table(&site.path("checkpoint"), rows());
 
     expire_all(&site.open());
     assert_eq!(site.read("checkpoint.copy"), copy());

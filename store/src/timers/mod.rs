@@ -248,12 +248,11 @@ impl Store {
         Ok(self.state.timers.page(before, key.due, 1)?.timers.pop().filter(|it| it.key == key))
     }
 
-    /// The first timers that are due at `now`. None can be added before the page's last from here
-    /// on, so that the caller may pass them in order.
+    /// The first timers that are due at `now`. Until the next call none can be added before the
+    /// page's last, so that the one caller may pass them in order.
     pub fn due_timers(&self, now: Timestamp, limit: usize) -> Result<TimerPage, FileError> {
-        let mut writer = self.writer.lock();
-        writer.timers_claimed = writer.timers_claimed.max(now);
-        drop(writer);
+        // Also backwards, or a clock that was briefly ahead would put off every new timer.
+        self.writer.lock().timers_claimed = now;
         self.state.timers.page(TimerKey::default(), now, limit)
     }
 

@@ -247,6 +247,17 @@ fn no_timer_is_set_behind_those_being_fired() {
 }
 
 #[test]
+fn a_clock_that_was_ahead_while_nothing_fired_delays_no_timer() {
+    let site = Site::new();
+    let store = site.open();
+    let mut ledger = Ledger::begin(&store);
+    for now in [9000, 100] {
+        ledger.fire(&store, now, 9).unwrap();
+    }
+    assert_eq!(ledger.schedule(&store, "orders", 150, 10).unwrap().due, Timestamp(150));
+}
+
+#[test]
 fn only_a_sooner_timer_wakes_the_one_who_fires() {
     let site = Site::new();
     let store = site.open();

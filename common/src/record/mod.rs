@@ -46,17 +46,32 @@ pub fn crc(bytes: &[u8]) -> u32 {
 const SEAL_LEN: usize = RECORD_CRC.len() + 12;
 
 /// The property that ends a record: the checksum of all before it, lowest decimal digit first.
-#[inline]
-fn seal(content: &[u8]) -> [u8; SEAL_LEN] {
-    let mut seal = [VALUE_END; SEAL_LEN];
-    let (key, value) = seal.split_at_mut(RECORD_CRC.len());
-    key.copy_from_slice(RECORD_CRC);
-    value[0] = KEY_END;
-    let crc = crc(content);
-    let (low, high) = (crc % 100_000_000, (crc / 100_000_000) as u8);
-    value[1..9].copy_from_slice(&eight_digits(low));
-    value[9..11].copy_from_slice(&[b'0' + high % 10, b'0' + high / 10]);
-    seal
+///
+/// It is kept in pieces, because reading as one what was just written as several stalls a processor.
+struct Seal {
+    low_digits: [u8; 8],
+    high_digits: [u8; 2],
+}
+
+impl Seal {
+    #[inline]
+    fn of(content: &[u8]) -> Self {
+        let crc = crc(content);
+        let (low, high) = (crc % 100_000_000, (crc / 100_000_000) as u8);
+        Self { low_digits: eight_digits(low), high_digits: [b'0' + high % 10, b'0' + high / 10] }
+    }
+
+    #[inline]
+    fn pieces(&self) -> [&[u8]; 5] {
+        [RECORD_CRC, &[KEY_END], &self.low_digits, &self.high_digits, &[VALUE_END]]
+    }
+
+    #[inline]
+    fn is(&self, found: &[u8; SEAL_LEN]) -> bool {
+        let [a, b, c, d, e] = self.pieces();
+        let rest = || found.strip_prefix(a)?.strip_prefix(b)?.strip_prefix(c)?.strip_prefix(d);
+        rest() == Some(e)
+    }
 }
 
 /// Lowest first. Every record sent or pulled needs this, so the halves of one word are split in

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::{Draft, MAGIC, MAGIC_LONG_TOPIC, Placement, Reader, SEAL_LEN, crc, seal, sys_flag};
+use super::{Draft, MAGIC, MAGIC_LONG_TOPIC, Placement, Reader, SEAL_LEN, Seal, crc, sys_flag};
 use crate::{LogOffset, MessageId, QueueId, QueueOffset, Timestamp, properties::Properties};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -129,7 +129,7 @@ pub fn claimed_offset(bytes: &[u8]) -> Option<LogOffset> {
 #[inline]
 pub fn verify(bytes: &[u8], offset: LogOffset) -> Result<(), RecordError> {
     let (content, found) = bytes.split_last_chunk::<SEAL_LEN>().ok_or(RecordError::Layout)?;
-    if *found != seal(content) {
+    if !Seal::of(content).is(found) {
         Err(RecordError::Checksum)
     } else if claimed_offset(content) != Some(offset) {
         Err(RecordError::Magic)

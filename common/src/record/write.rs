@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::{MAGIC, MAGIC_LONG_TOPIC, MAX_SHORT_TOPIC, SEAL_LEN, crc, seal, sys_flag};
+use super::{MAGIC, MAGIC_LONG_TOPIC, MAX_SHORT_TOPIC, SEAL_LEN, Seal, crc, sys_flag};
 use crate::{LogOffset, QueueId, QueueOffset, Timestamp};
 
 /// What the sender decides about a record.
@@ -93,8 +93,9 @@ impl<'a> Draft<'a> {
         out.extend_from_slice(self.topic.as_bytes());
         out.extend(((self.properties.len() + SEAL_LEN) as u16).to_be_bytes());
         out.extend_from_slice(self.properties);
-        let seal = seal(&out[start..]);
-        out.extend(seal);
+        for piece in Seal::of(&out[start..]).pieces() {
+            out.extend_from_slice(piece);
+        }
     }
 }
 

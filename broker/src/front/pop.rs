@@ -109,7 +109,9 @@ fn answer(want: &Want, loan: &Loan, reply: Reply<'_>) {
     // Writing to a string cannot fail.
     for part in loan.messages.chunk_by(|a, b| (a.is_retry, a.queue) == (b.is_retry, b.queue)) {
         let (mark, Lent { queue, offset, .. }) = (u8::from(part[0].is_retry), &part[0]);
-        write!(starts, ";{mark} {queue} {offset}").ok();
+        // Redeliveries come in any order, and Java's batch ack counts up from the start.
+        let start = part.iter().map(|lent| lent.offset).fold(*offset, Ord::min);
+        write!(starts, ";{mark} {queue} {start}").ok();
         write!(offsets, ";{mark} {queue} {offset}").ok();
         for lent in &part[1..] {
             offsets.extend([",", itoa::Buffer::new().format(lent.offset.0)]);

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use apogee_common::{QueueOffset, Timestamp};
-use apogee_store::{Cursor, Lease, Queue, ReadError, Step, Wait};
+use apogee_store::{Cursor, Lease, Queue, ReadError, Step, Wait, WriteError};
 use tokio::{task::spawn_blocking, time::sleep};
 
 use super::{PopError, Pops, plan::is_last};
@@ -57,9 +57,18 @@ impl Pops {
             }
         });
         for (offset, lease) in dead {
-            if let Err(error) = self.bury(&place, &queue, offset, &lease) {
+            match self.bury(&place, &queue, offset, &lease) {
+                // Its holder may have asked for more time at the last moment.
+                Ok(()) => has_more = true,
+                // A full disk passes, and is reported elsewhere.
+                Err(PopError::Write(WriteError::Full(_) | WriteError::Overloaded)) => {
+                    has_more = true;
+                    break;
+                }
                 // The group's next pop brings it up again.
-                tracing::error!(%group, %topic, %offset, "cannot dead-letter a message: {error}");
+                Err(error) => {
+                    tracing::error!(%group, %topic, %offset, "cannot dead-letter a message: {error}");
+                }
             }
         }
         if has_more {

@@ -59,7 +59,7 @@ impl Pops {
         let end = self.store.span(queue).end;
         let terms = self.terms(source, want, taking.loan.popped_at, end, room);
         let plan_now = || queue.cursor(group, |cursor| Plan::new(cursor, terms)).flatten();
-        let Some(plan) = plan_now() else { return self.start(&taking, wait).map(|()| false) };
+        let Some(plan) = plan_now() else { return self.start(source, want, wait).map(|()| false) };
         let place = || (group.clone(), topic.name.clone(), queue.id());
         if plan.has_dead {
             self.last_tries.lock().insert(place());
@@ -100,11 +100,15 @@ impl Pops {
         }
     }
 
-    /// Gives the group its first place on the queue.
-    fn start(&self, taking: &Taking<'_>, wait: Wait) -> Result<(), PopError> {
-        let Pull { group, topic, queue, .. } = taking.source;
+    /// Gives the group its first place on the queue, unless it has one.
+    pub(super) fn start(&self, source: &Pull, want: &Want, wait: Wait) -> Result<(), PopError> {
+        let Pull { group, topic, queue, .. } = source;
+        let is_new = || queue.cursor(group, |cursor| cursor.floor()).flatten().is_none();
+        if !is_new() {
+            return Ok(());
+        }
         let span = self.store.span(queue);
-        let from_first = taking.want.from_first || taking.is_retry || span.is_empty();
+        let from_first = want.from_first || topic.name != want.topic || span.is_empty();
         let floor = match wait {
             _ if from_first => span.start,
             Wait::Never => return Err(ReadError::WouldBlock.into()),
@@ -116,9 +120,8 @@ impl Pops {
             if queue.is_retired() {
                 return Err(WriteError::NoQueue);
             }
-            let is_new = queue.cursor(group, |cursor| cursor.floor()).flatten().is_none();
             let place = (group.clone(), topic.name.clone(), queue.id());
-            append_steps(log, place, is_new.then_some(Step::Commit(floor)))
+            append_steps(log, place, is_new().then_some(Step::Commit(floor)))
         })?;
         Ok(started?)
     }

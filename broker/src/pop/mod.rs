@@ -114,6 +114,8 @@ impl Pops {
     /// Takes what there is now, which may be nothing.
     pub fn pop(&self, want: &Want, wait: Wait) -> Result<Loan, PopError> {
         let sources = self.sources(want)?;
+        // On all at once: a queue that got its start later would lose what was sent in between.
+        sources.iter().try_for_each(|source| self.start(source, want, wait))?;
         let mut loan = Loan { popped_at: Timestamp::now(), ..Loan::default() };
         let (mut failure, most) = (None, want.max_messages.clamp(1, MAX_MESSAGES));
         // No queue may always come first, or a busy one would starve the others.
@@ -169,10 +171,12 @@ impl Pops {
         let span = self.store.span(&source.queue);
         let terms = self.terms(source, want, now, span.end, 1);
         let pause = source.queue.cursor(&want.group, |cursor| {
+            if !Plan::new(cursor, terms)?.is_empty() {
+                return Some(0);
+            }
             let mut ends = cursor.leases.iter().flat_map(|leases| leases.by_time());
             let next = ends.find(|(_, lease)| lease.hidden_until >= now);
-            let until_next = next.map_or(u64::MAX, |(_, lease)| lease.hidden_until + 1 - now);
-            Plan::new(cursor, terms).map(|plan| if plan.is_empty() { until_next } else { 0 })
+            Some(next.map_or(u64::MAX, |(_, lease)| lease.hidden_until + 1 - now))
         });
         pause.flatten().unwrap_or(if span.is_empty() { u64::MAX } else { 0 })
     }

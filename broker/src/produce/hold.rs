@@ -60,6 +60,9 @@ impl Produce {
         }
         let due = self.delays.due(properties, Timestamp::now())?;
         let is_half = properties.get(IS_HALF).is_some_and(|it| it.eq_ignore_ascii_case(b"true"));
+        if !is_half && message.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED {
+            return Err(SendError::Half("TRAN_MSG"));
+        }
         // A 4.x consumer's own retry of a committed message still has the mark.
         if !is_half
             || message.reconsume_times > 0 && properties.get(LEVEL).is_some_and(|it| it != b"0")

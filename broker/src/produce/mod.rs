@@ -267,6 +267,7 @@ impl Produce {
                 let drafts = &drafts[send.drafts.clone()];
                 let stored = match &send.hold {
                     None => enqueue(log, &send.queue, drafts),
+                    Some(_) if send.queue.is_retired() => Err(WriteError::NoQueue),
                     Some((hold, topic)) => hold.store(log, &topics[*topic].0, &drafts[0]),
                 };
                 (send.tag, stored)

@@ -65,11 +65,16 @@ pub struct Retry<'a> {
 
 impl<'a> Retry<'a> {
     fn new(record: &'a Record<'a>, topic: Arc<Topic>, reconsume_times: i32) -> Self {
-        let mut own = Vec::new();
-        copies::properties(record, &[delay::LEVEL], &mut own);
-        let id = record.id().to_string();
+        // In any other topic, an origin is left over from a message that a client sent on.
+        let is_copy = record
+            .topic
+            .parse()
+            .is_ok_and(|it: TopicName| it.retry_group().is_some() || it.is_dead_letter());
+        let dropped = [delay::LEVEL, ORIGIN_TOPIC, ORIGIN_ID];
+        let (mut own, id) = (Vec::new(), record.id().to_string());
+        copies::properties(record, if is_copy { &dropped[..1] } else { &dropped }, &mut own);
         for (key, value) in [(ORIGIN_TOPIC, record.topic), (ORIGIN_ID, &id)] {
-            if record.properties.get(key).is_none() {
+            if !is_copy || record.properties.get(key).is_none() {
                 properties::push(&mut own, key, value.as_bytes());
             }
         }

@@ -10,7 +10,7 @@ pub const LEVEL: &[u8] = b"DELAY";
 pub const DELAY_SECONDS: &[u8] = b"TIMER_DELAY_SEC";
 pub const DELAY_MILLIS: &[u8] = b"TIMER_DELAY_MS";
 pub const DELIVER_AT: &[u8] = b"TIMER_DELIVER_MS";
-/// Marks a timer's delivered copy, so that it is not delayed again if a client sends it on.
+/// Marks a timer's delivered copy, so that its delay does not start over if a client sends it on.
 pub const FIRED_AT: &[u8] = b"TIMER_OUT_MS";
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +51,9 @@ impl Delays {
                 values[n] = Some(value);
             }
         }
+        if values[1].is_some() {
+            values[2..4].fill(None);
+        }
         let number = |n: usize| {
             let parse = |text| str::from_utf8(text).ok()?.parse::<i64>().ok();
             let number = values[n].map(|text| parse(text).ok_or(DelayError::Number(keys[n])));
@@ -58,8 +61,6 @@ impl Delays {
         };
         let due = if let Some(level @ 1..) = number(0)? {
             return Ok(Some(after(now, self.level(level))));
-        } else if values[1].is_some() {
-            return Ok(None);
         } else if let Some(seconds) = number(2)? {
             after(now, seconds.saturating_mul(1000))
         } else if let Some(millis) = number(3)? {
@@ -102,6 +103,7 @@ mod tests {
             assert_eq!(due(at_once), Ok(None), "{at_once}");
         }
         assert_eq!(due("TIMER_DELAY_SEC=9 TIMER_OUT_MS=1"), Ok(None));
+        assert_eq!(due("TIMER_DELAY_SEC=9 TIMER_OUT_MS=1 TIMER_DELIVER_MS=5000"), Ok(Some(5000)));
         assert!(due("TIMER_DELAY_SEC=9223372036854775807").unwrap_err().contains("timerMax"));
         assert!(due("TIMER_DELAY_MS=1.5").unwrap_err().contains("TIMER_DELAY_MS"));
     }

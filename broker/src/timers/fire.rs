@@ -11,14 +11,14 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
     TimerError, Timers,
-    delay::{FIRED_AT, LEVEL},
+    delay::{DELAY_MILLIS, DELAY_SECONDS, DELIVER_AT, FIRED_AT, LEVEL},
 };
 use crate::{copies, topics::queue_for_copy};
 
 /// What one hold of the append lock delivers, so that sends get their turns in between.
 const BATCH_TIMERS: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
-/// A message that cannot be read must neither be lost nor hold up the others.
+/// A message that cannot be read or copied must neither be lost nor hold up the others.
 const UNREADABLE_RETRY_MILLIS: u64 = 60_000;
 const ERROR_RETRY_MILLIS: u64 = 1000;
 const CONGESTION_POLL_MILLIS: u64 = 2;
@@ -108,7 +108,11 @@ impl Timers {
         let Some(topic) = topic.filter(|topic| topic.id == timer.topic) else { return Fate::Drop };
         let start = out.len();
         copies::properties(&record, &[LEVEL, FIRED_AT], out);
-        properties::push(out, FIRED_AT, itoa::Buffer::new().format(timer.key.due.0).as_bytes());
+        // The mark would void a delay that a client adds to a retry or a level's copy.
+        let mut keys = record.properties.map(|(key, _)| key);
+        if keys.any(|key| matches!(key, DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT)) {
+            properties::push(out, FIRED_AT, itoa::Buffer::new().format(timer.key.due.0).as_bytes());
+        }
         Fate::Deliver(record, topic, start..out.len())
     }
 }
@@ -127,7 +131,15 @@ fn carry_out(
             let queue = queue_for_copy(topic, record.queue)?;
             let (topic, properties) = (&*topic.name, &properties[place.clone()]);
             let draft = Draft { topic, queue: queue.id(), properties, ..record.draft() };
-            log.copy(timer.key.offset, queue, &draft, [pass]).map(|_| true)
+            match log.copy(timer.key.offset, queue, &draft, [pass]) {
+                // A copy is a little larger than a held record that may just have fitted.
+                Err(error @ WriteError::TooLarge { .. }) => {
+                    let offset = timer.key.offset;
+                    tracing::error!(%offset, "a delayed message is put off by a minute: {error}");
+                    carry_out(log, timer, &Fate::Postpone, properties, now)
+                }
+                copied => copied.map(|_| true),
+            }
         }
         Fate::Postpone => {
             let key = TimerKey { due: log.due(now + UNREADABLE_RETRY_MILLIS), ..timer.key };

@@ -123,7 +123,8 @@ impl Transactions {
 
     /// Checks a verdict that came after the first against what the log shows. May block.
     pub fn confirm(&self, half: LogOffset, commit: bool) -> Result<LogOffset, TransactionError> {
-        let end = self.store.positions().appended;
+        // The first verdict shows before its copy can be read, until the append lock is released.
+        let ((), end) = self.store.append(|_| ())?;
         let bytes = self.store.held_at(half)?.ok_or(TransactionError::NotOpen(half))?;
         let record = copies::parse(&bytes)?;
         let is_half = record.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED;

@@ -77,9 +77,7 @@ impl Session {
             code::REPLAY_DEAD_LETTERS => {
                 call.changing(frame.header()?, |p, it| retries::replay(&p.retries, it))
             }
-            code::LIST_HOLES => {
-                call.blocking(frame.header()?, |p, it| retries::holes(&p.topics, &p.pops, it))
-            }
+            code::LIST_HOLES => call.blocking(frame.header()?, retries::holes),
 
             code::RECALL => call.changing(frame.header()?, timers::recall),
             code::RESCHEDULE => call.changing(frame.header()?, timers::reschedule),

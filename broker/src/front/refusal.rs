@@ -79,7 +79,7 @@ codes! {
     TransactionError {
         @via TransactionError::Read;
         @via TransactionError::Write;
-        TransactionError::NotOpen(_) => NOT_FOUND,
+        TransactionError::NotOpen(_) | TransactionError::OtherBroker(_) => NOT_FOUND,
         TransactionError::OtherGroup | TransactionError::Decided(_) => ILLEGAL_OPERATION,
     }
     RetryError {

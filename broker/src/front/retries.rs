@@ -5,14 +5,14 @@ use apogee_remoting::protocol::retries::{
 };
 
 use super::{
+    Capabilities,
     answer::{Answered, Changed, changed, json, list_limit},
     refusal::Refused,
 };
 use crate::{
     copies::Names,
-    pop::Pops,
+    groups::GroupError,
     retries::{self, Retries, Selection},
-    topics::Topics,
 };
 
 pub fn send_back(retries: &Retries, request: SendBack) -> Result<Changed, Refused> {
@@ -41,12 +41,10 @@ pub fn replay(retries: &Retries, request: SelectDeadLetters) -> Result<Changed<C
     Ok(changed(end, Count { count }))
 }
 
-pub fn holes(
-    topics: &Topics,
-    pops: &Pops,
-    ListHoles { group, topic, limit }: ListHoles,
-) -> Answered {
-    let (oldest, total) = pops.holes(&group, &topics.get(&topic)?, list_limit(limit))?;
+pub fn holes(p: &Capabilities, ListHoles { group, topic, limit }: ListHoles) -> Answered {
+    let topic = p.topics.get(&topic)?;
+    p.store.group(&group).ok_or_else(|| GroupError::Missing(group.clone()))?;
+    let (oldest, total) = p.pops.holes(&group, &topic, list_limit(limit))?;
     let oldest = oldest.into_iter().map(|hole| Hole {
         topic: hole.topic,
         queue: hole.queue,

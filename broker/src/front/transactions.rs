@@ -79,7 +79,7 @@ pub fn settle(
     transactions: &Transactions,
     SettleTransaction { id, commit }: SettleTransaction,
 ) -> Result<Changed, Refused> {
-    let end = transactions.settle(id.offset, None, commit, Wait::ForDisk)?;
+    let end = transactions.overrule(id, commit)?;
     tracing::info!(%id, commit, "an operator settled a transaction");
     Ok(changed(end, ()))
 }

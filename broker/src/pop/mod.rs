@@ -226,7 +226,10 @@ impl Pops {
             // Group `a_b` has the same name for its retry topic as group `a` has for topic `b`.
             name.retry_group().is_some_and(|other| self.store.group(other).is_none())
         });
+        // Other popping groups may have that name too; a replay gives its own a place there.
+        let has_place = |queue: &Arc<Queue>| queue.cursor(group, |_| ()).is_some();
         let retry = retry.and_then(|name| self.store.topic(&name));
+        let retry = retry.filter(|topic| topic.queues().iter().any(has_place));
         let topics = [topic].into_iter().chain(&retry);
         let queues = topics.flat_map(|topic| {
             let readable = topic.queues().iter().take(topic.settings.read_queues as usize);

@@ -6,7 +6,11 @@ use apogee_common::{GroupName, LogOffset, QueueOffset, Timestamp, TopicName, rec
 use apogee_store::{Change, Mode, Progress, Queue, ReadError, Step, Topic, Wait};
 
 use super::{ORIGIN_TOPIC, Retries, Retry, RetryError};
-use crate::copies::{self, Names};
+use crate::{
+    copies::{self, Names},
+    groups::change,
+    topics::queue_for_copy,
+};
 
 /// Replaying a dead letter acks it as this group, so others can read the topic as they like.
 const REPLAYER: &str = "apogee_sys_replay";
@@ -68,12 +72,25 @@ impl Retries {
             let retry = Retry::new(record, self.way_back(which.group, record)?, 0);
             let step = Step::Ack(record.queue_offset..record.queue_offset + 1);
             let (group, topic, queue) = (replayer.clone(), dead.clone(), record.queue);
-            let done = vec![Change::Consume { group, topic, queue, step }];
-            self.store.append(|log| retry.deliver(log, done))?.0?;
+            let mut changes = vec![Change::Consume { group, topic, queue, step }];
+            let (delivered, _) = self.store.append(|log| {
+                changes.extend(self.first_place(which.group, &retry));
+                retry.deliver(log, changes)
+            })?;
+            delivered?;
             count += 1;
             Ok(ControlFlow::Continue(()))
         })?;
         Ok((count as u64, self.store.positions().appended))
+    }
+
+    /// Gives the group a place on the queue of `retry` if it has none. So the letter counts as lag
+    /// at once, and pops know whose the topic is.
+    fn first_place(&self, group: &GroupName, retry: &Retry<'_>) -> Option<Change> {
+        let queue = queue_for_copy(&retry.topic, retry.queue).ok()?;
+        let place = (group.clone(), retry.topic.name.clone(), queue.id());
+        let is_new = queue.cursor(group, |cursor| cursor.floor()).flatten().is_none();
+        is_new.then(|| change(place, Step::Commit(self.store.span(queue).start)))
     }
 
     /// The retry topic from which the group, and no other, will get this dead letter.
@@ -85,10 +102,22 @@ impl Retries {
             return Ok(self.topics.own(group.retry_topic(), queues)?);
         };
         let name = group.pop_retry_topic(&origin.name)?;
-        if name.retry_group().is_some_and(|other| self.store.group(other).is_some()) {
+        if self.is_shared(group, &name) {
             return Err(RetryError::SharedTopic(name));
         }
         Ok(self.topics.own(name, 1)?)
+    }
+
+    /// `%RETRY%a_b_c` is the name for group `a` on topic `b_c`, for `a_b` on `c`, and for `a_b_c`.
+    fn is_shared(&self, group: &GroupName, name: &TopicName) -> bool {
+        let Some(rest) = name.retry_group() else { return false };
+        let is_rival = |other: &GroupName| {
+            other != group
+                && rest.strip_prefix(other.as_str()).is_some_and(|it| it.starts_with('_'))
+        };
+        let has_rival = |queue: &Arc<Queue>| queue.groups().iter().any(is_rival);
+        self.store.group(rest).is_some()
+            || self.store.topic(name).is_some_and(|topic| topic.queues().iter().any(has_rival))
     }
 
     fn pops(&self, group: &GroupName, topic: &Topic) -> bool {

@@ -5,7 +5,7 @@ mod checks;
 use std::sync::Arc;
 
 use apogee_common::{
-    LogOffset, Timestamp, TopicName,
+    LogOffset, MessageId, Timestamp, TopicName,
     properties::{Properties, UNIQUE_KEY},
     record::{Draft, sys_flag},
 };
@@ -30,6 +30,8 @@ pub const IMMUNITY_SECONDS: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
 pub enum TransactionError {
     #[error("no undecided transaction has its half message at log offset {0}")]
     NotOpen(LogOffset),
+    #[error("no undecided transaction has the id {0}, which is another broker's")]
+    OtherBroker(MessageId),
     #[error("the transaction belongs to another producer group")]
     OtherGroup,
     #[error("the transaction was already {0}, and the first verdict stands")]
@@ -81,6 +83,19 @@ impl Transactions {
         };
         settled.ok_or(TransactionError::NotOpen(half))??;
         Ok(end)
+    }
+
+    /// Gives an operator's verdict. May block.
+    pub fn overrule(&self, id: MessageId, commit: bool) -> Result<LogOffset, TransactionError> {
+        let open = self.store.transaction(id.offset).ok_or(TransactionError::NotOpen(id.offset))?;
+        // Another broker's id may have the offset of one of ours.
+        let mut bytes = Vec::new();
+        let read = self.store.record((id.offset, open.len), Wait::ForDisk, &mut bytes);
+        let is_recorded = read.and_then(|()| copies::parse(&bytes)).is_ok_and(|it| it.id() == id);
+        if !is_recorded && id != self.store.id_of(id.offset) {
+            return Err(TransactionError::OtherBroker(id));
+        }
+        self.settle(id.offset, None, commit, Wait::ForDisk)
     }
 
     /// `None` if another verdict came first.

@@ -2,7 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of the fixture fails its test")]
 
+mod acks;
+mod assignments;
 mod disk;
+mod filters;
 mod fixture;
 mod groups;
 mod limits;
@@ -10,8 +13,15 @@ mod locks;
 mod lookups;
 mod members;
 mod offsets;
+mod ordered_pops;
 mod permissions;
+mod pops;
 mod pulls;
+mod replies;
 mod requests;
+mod resets;
+mod retries;
 mod sends;
+mod timers;
 mod topics;
+mod transactions;

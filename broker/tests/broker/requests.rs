@@ -1,12 +1,18 @@
 //! What holds for every request, whatever it asks.
 
+use std::collections::BTreeSet;
+
+use apogee_common::{LogOffset, MessageId, Timestamp};
 use apogee_remoting::{
     frame::{Form, Head},
     protocol::{
         code,
         pull::Pull,
-        send::SendMessage,
-        status::{BAD_FILTER, INVALID_PARAMETER, NO_PERMISSION, UNSUPPORTED},
+        send::{HeldSent, SendMessage},
+        status::{
+            BAD_FILTER, ILLEGAL_MESSAGE, INVALID_PARAMETER, NO_PERMISSION, SUCCESS, UNSUPPORTED,
+        },
+        timers::RecallHandle,
     },
 };
 
@@ -29,11 +35,11 @@ fn a_reply_has_the_form_of_its_request_on_either_port() {
 fn an_unsupported_request_says_so() {
     let broker = Fixture::start();
     let mut wire = broker.connect();
-    // Send back, end transaction, route, reset offsets, reply, recall, assignment, POP, nonsense.
-    for code in [36, 37, 105, 222, 324, 370, 400, 200_050, -1] {
+    // A route, a peek, a pop's short code outside the binary form, nonsense.
+    for code in [105, 200_052, code::POP & 0xFFFF, -1] {
         wire.call(code, &(), &[]).refused(UNSUPPORTED, &format!("code {code} is not supported"));
     }
-    wire.pull(&Pull { expression_type: Some("SQL92"), ..pull(0) }).refused(BAD_FILTER, "SQL92");
+    wire.pull(&Pull { expression_type: Some("REGEX"), ..pull(0) }).refused(BAD_FILTER, "REGEX");
     wire.pull(&Pull { flags: Pull::CLASS_FILTER, ..pull(0) }).refused(UNSUPPORTED, "class filters");
 }
 
@@ -41,19 +47,28 @@ fn an_unsupported_request_says_so() {
 fn a_message_whose_promise_would_be_broken_is_not_stored() {
     let broker = Fixture::start();
     let mut wire = broker.connect();
-    for (key, value, kind) in [
-        ("DELAY", "3", "delayed"),
-        ("TIMER_DELAY_SEC", "5", "delayed"),
-        ("TIMER_DELAY_MS", "5", "delayed"),
-        ("TIMER_DELIVER_MS", "5", "delayed"),
-        ("TRAN_MSG", "true", "transactional"),
+    for pair in [
+        ("DELAY", "3"),
+        ("TIMER_DELAY_SEC", "5"),
+        ("TIMER_DELAY_MS", "5"),
+        ("TIMER_DELIVER_MS", &(Timestamp::now() + 3_600_000).to_string()),
+        ("TRAN_MSG", "true"),
     ] {
-        let properties = &properties(&[(key, value)]);
-        wire.send(&SendMessage { properties, ..message() }, "x").refused(UNSUPPORTED, kind);
-        let body = batch(&[("plain", &[]), ("x", properties)]);
-        wire.call(code::SEND_BATCH, &message(), &body).refused(UNSUPPORTED, kind);
+        let body = batch(&[("x", &properties(&[pair, ("PGROUP", "shop")])), ("plain", &[])]);
+        wire.call(code::SEND_BATCH, &message(), &body).refused(ILLEGAL_MESSAGE, "delayed or half");
     }
-    wire.send(&SendMessage { sys_flag: 4, ..message() }, "x").refused(UNSUPPORTED, "transactional");
+    for (pair, cause) in [
+        (("DELAY", "soon"), "DELAY"),
+        (("TIMER_DELIVER_MS", "1e12"), "TIMER_DELIVER_MS"),
+        (("TIMER_DELAY_SEC", "31622401"), "timerMaxDelaySec"),
+        (("TRAN_MSG", "true"), "PGROUP"),
+    ] {
+        wire.send_with(&[pair], "x").refused(ILLEGAL_MESSAGE, cause);
+    }
+    for properties in &[Vec::new(), properties(&[("TRAN_MSG", "1")])] {
+        let half = SendMessage { sys_flag: 4, properties, ..message() };
+        wire.send(&half, "x").refused(ILLEGAL_MESSAGE, "TRAN_MSG");
+    }
     assert_eq!(wire.max_offset(), 0);
 }
 
@@ -100,9 +115,9 @@ fn only_the_brokers_permission_changes_at_run_time() {
     assert_eq!(config(&mut wire), before.replace("brokerPermission=6", "brokerPermission=4"));
 }
 
-#[test]
-fn every_request_is_answered_whatever_its_numbers() {
-    const NUMBERS: [&str; 9] = [
+/// Mostly small, or nearly every request would be refused for some field.
+fn number(random: &mut fastrand::Rng) -> &'static str {
+    const NUMBERS: [&str; 11] = [
         "0",
         "1",
         "2",
@@ -110,33 +125,96 @@ fn every_request_is_answered_whatever_its_numbers() {
         "130",
         "2147483647",
         "-2147483648",
+        "4294967295",
         "9223372036854775807",
         "-9223372036854775808",
+        "18446744073709551615",
     ];
-    const KEYS: &str = "queueId queueOffset offset commitOffset maxMsgNums maxMsgBytes maxNum sysFlag \
+    let choices = if random.u8(..6) == 0 { NUMBERS.len() } else { 2 };
+    NUMBERS[random.usize(..choices)]
+}
+
+fn body(code: i32, random: &mut fastrand::Rng) -> String {
+    let [a, b, c] = [(); 3].map(|()| number(random));
+    let place = format!(r#""topic":"{TOPIC}","consumerGroup":"{GROUP}""#);
+    match code {
+        code::CHECK_FILTER => format!(
+            r#"{{"subscriptionData":{{{place},"expressionType":"SQL92","subString":"a > {a}"}}}}"#
+        ),
+        code::GET_ASSIGNMENTS => format!(
+            r#"{{{place},"clientId":"c","strategyName":"AVG","messageModel":"CLUSTERING"}}"#
+        ),
+        code::SET_CONSUME_MODE => format!(r#"{{{place},"mode":"POP","popShareQueueNum":{a}}}"#),
+        code::BATCH_ACK => {
+            let bits = random.i8(..);
+            format!(r#"{{"acks":[{{{place},"q":{a},"pt":{b},"so":{c},"b":[{bits}]}}]}}"#)
+        }
+        _ => "body".into(),
+    }
+}
+
+#[test]
+fn every_request_is_answered_whatever_its_numbers() {
+    const KEYS: &str = "queueId queueOffset commitOffset maxMsgNums maxMsgBytes maxNum sysFlag \
                         subVersion timestamp beginTimestamp endTimestamp bornTimestamp flag \
-                        reconsumeTimes defaultTopicQueueNums topicSysFlag";
-    const CODES: [i32; 24] = [
-        10, 11, 12, 14, 15, 21, 26, 28, 29, 30, 31, 32, 33, 35, 38, 201, 202, 203, 204, 208, 300,
-        320, 351, 361,
+                        reconsumeTimes defaultTopicQueueNums topicSysFlag delayLevel \
+                        maxReconsumeTimes invisibleTime bornTime initMode tranStateTableOffset \
+                        limit count dueTime";
+    const CODES: [i32; 46] = [
+        10, 11, 12, 14, 15, 21, 26, 28, 29, 30, 31, 32, 33, 35, 36, 37, 38, 46, 201, 202, 203, 204,
+        208, 222, 300, 320, 324, 351, 361, 370, 400, 401, 7001, 7002, 7011, 7012, 7021, 7022, 7031,
+        7032, 200_050, 200_050, 200_051, 200_053, 200_054, 200_151,
+    ];
+    const HOLDS: [&str; 5] = [
+        "DELAY",
+        "TIMER_DELAY_SEC",
+        "TIMER_DELAY_MS",
+        "TIMER_DELIVER_MS",
+        "CHECK_IMMUNITY_TIME_IN_SECONDS",
     ];
     let broker = Fixture::start();
     let (mut wire, mut random) = (broker.connect(), fastrand::Rng::with_seed(3));
     wire.store(&["a", "b"]);
     wire.join("c", consumer(GROUP, &[(TOPIC, "*")]));
-    for _ in 0..3000 {
-        let mut fields = vec![("topic", TOPIC), ("consumerGroup", GROUP), ("key", "a")];
-        // Mostly small, or nearly every request would be refused for some field.
-        let mut number = || {
-            if random.u8(..6) == 0 {
-                NUMBERS[random.usize(..9)]
-            } else {
-                NUMBERS[random.usize(..2)]
-            }
-        };
-        fields.extend(KEYS.split(' ').map(|key| (key, number())));
-        let code = CODES[random.usize(..CODES.len())];
-        let reply = wire.call(code, &Fields(&fields), b"body");
-        assert!(!reply.remark.contains("panic"), "{code} {fields:?}: {}", reply.remark);
+    let mut served = BTreeSet::new();
+    for _ in 0..60 {
+        // Real names among the numbers, so that requests get past their first check.
+        let plain = wire.send(&message(), "x").header::<HeldSent>().id;
+        let timer = wire.send_with(&[("DELAY", "18")], "x");
+        let timer = timer.header::<HeldSent>().recall_handle.unwrap();
+        let half = wire.send_with(&[("TRAN_MSG", "true"), ("PGROUP", "shop")], "x");
+        let half = half.header::<HeldSent>().id;
+        let lent = wire.pop(&pop()).pop();
+        for _ in 0..100 {
+            let wild = number(&mut random).parse().unwrap_or(0);
+            let offsets = [plain.offset.0, half.offset.0, timer.offset.0, half.offset.0 + 1, wild];
+            let offset = LogOffset(offsets[random.usize(..offsets.len())]);
+            let (code, id) = (CODES[random.usize(..CODES.len())], MessageId { offset, ..half });
+            let (at, handle) = match &lent {
+                Some(lent) if matches!(code, code::ACK | code::EXTEND) && random.bool() => {
+                    (lent.offset, lent.handle())
+                }
+                _ => (offset.0, format!("0 {}", number(&mut random))),
+            };
+            let due = if random.bool() { timer.due } else { Timestamp(wild) };
+            let recall = RecallHandle { offset, due, ..timer.clone() }.to_string();
+            let (at, id, is_so) = (at.to_string(), id.to_string(), random.bool().to_string());
+            let hold = (HOLDS[random.usize(..HOLDS.len())], number(&mut random));
+            let held = properties(&[hold, ("TRAN_MSG", &is_so), ("PGROUP", "shop")]);
+            let mut fields = vec![("topic", TOPIC), ("consumerGroup", GROUP), ("group", GROUP)];
+            fields.extend([("key", "a"), ("producerGroup", "shop"), ("recallHandle", &recall)]);
+            fields.extend([("offset", &*at), ("commitLogOffset", &at), ("extraInfo", &handle)]);
+            fields.extend([("offsetMsgId", &*id), ("commit", &is_so), ("order", &is_so)]);
+            fields.push(("properties", str::from_utf8(&held).unwrap()));
+            fields.push(("commitOrRollback", ["0", "8", "12", "4"][random.usize(..4)]));
+            fields.push(("pollTime", ["0", "1", "-9223372036854775808"][random.usize(..3)]));
+            fields.extend(KEYS.split(' ').map(|key| (key, number(&mut random))));
+            let reply = wire.call(code, &Fields(&fields), body(code, &mut random).as_bytes());
+            assert!(!reply.remark.contains("panic"), "{code} {fields:?}: {}", reply.remark);
+            served.extend((reply.code == SUCCESS).then_some(code));
+        }
     }
+    // These lack a client id, a producer online or a batch.
+    let refused: Vec<_> = CODES.into_iter().filter(|code| !served.contains(code)).collect();
+    assert_eq!(refused, [35, 204, 320, 324]);
 }

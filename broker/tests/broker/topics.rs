@@ -52,7 +52,8 @@ fn every_listed_topic_has_a_status() {
     let broker = Fixture::start();
     let mut wire = broker.connect();
     let all: AllTopics = wire.call(code::GET_ALL_TOPICS, &(), &[]).json();
-    assert_eq!(Vec::from_iter(all.topics.keys()), ["DefaultCluster", "TBW102", BROKER, TOPIC]);
+    let expected = ["DefaultCluster", "DefaultCluster_REPLY_TOPIC", "TBW102", BROKER, TOPIC];
+    assert_eq!(Vec::from_iter(all.topics.keys()), expected);
     for (topic, config) in &all.topics {
         let reply = wire.call(code::GET_TOPIC_STATS, &Fields(&[("topic", topic)]), &[]);
         assert_eq!(reply.json::<TopicStats>().queues.len(), config.read_queues as usize);
@@ -60,10 +61,27 @@ fn every_listed_topic_has_a_status() {
 }
 
 #[test]
+fn the_trace_topic_exists_on_request_and_is_searched_by_key() {
+    let (topic, no_creation) = ("RMQ_SYS_TRACE_TOPIC", ("autoCreateTopicEnable", "false"));
+    let trace = SendMessage { topic, properties: &properties(&[("KEYS", "id1 id2")]), ..message() };
+    Fixture::with(&[no_creation]).connect().send(&trace, "x").refused(NO_TOPIC, topic);
+
+    let broker = Fixture::with(&[no_creation, ("traceTopicEnable", "true")]);
+    assert_eq!(eventually(|| broker.route(topic)).permission, Permission::READ_WRITE);
+    let mut wire = broker.connect();
+    assert!(wire.send(&trace, "Pub").header::<Sent>().trace);
+    assert_eq!(wire.call(code::FIND_BY_KEY, &by_key(topic, "id2"), &[]).bodies(), ["Pub"]);
+
+    let renamed = Fixture::with(&[("traceTopicEnable", "true"), ("msgTraceTopicName", "traces")]);
+    eventually(|| renamed.route("traces"));
+    assert_eq!(renamed.route(topic), None);
+}
+
+#[test]
 fn system_topics_can_be_neither_written_nor_read() {
     let broker = Fixture::start();
     let mut wire = broker.connect();
-    for topic in [TopicName::STATE, "apogee_sys_later", "SCHEDULE_TOPIC_XXXX"] {
+    for topic in [TopicName::STATE, TopicName::HELD, "apogee_sys_later", "SCHEDULE_TOPIC_XXXX"] {
         let update =
             UpdateTopic::new(topic.parse().unwrap(), &TopicSettings::new(1, Permission::ALL));
         let queue =

@@ -7,10 +7,11 @@ use apogee_common::{
 };
 use apogee_store::{Damage, ReadError, held_for};
 
-/// Appends the properties of `record`, apart from `dropped` and those that the store gave it.
-pub fn properties(record: &Record<'_>, dropped: &[&[u8]], out: &mut Vec<u8>) {
+/// Appends the properties of `record` whose keys are `kept`, but none that the store gave it.
+#[inline]
+pub fn properties(record: &Record<'_>, mut kept: impl FnMut(&[u8]) -> bool, out: &mut Vec<u8>) {
     for (key, value) in record.properties {
-        if key != RECORD_CRC && !key.starts_with(RESERVED_PREFIX) && !dropped.contains(&key) {
+        if key != RECORD_CRC && !key.starts_with(RESERVED_PREFIX) && kept(key) {
             properties::push(out, key, value);
         }
     }
@@ -28,7 +29,7 @@ pub fn parse(bytes: &[u8]) -> Result<Record<'_>, ReadError> {
 /// `redeliveries` added to its count.
 pub fn show(record: &Record<'_>, redeliveries: u32, out: &mut Vec<u8>) {
     let mut own = Vec::new();
-    properties(record, &[], &mut own);
+    properties(record, |_| true, &mut own);
     let draft = Draft {
         topic: held_for(record).unwrap_or(record.topic),
         reconsume_times: record.reconsume_times.saturating_add_unsigned(redeliveries),

@@ -25,6 +25,7 @@ mod produce;
 mod pull;
 mod retries;
 mod store_options;
+mod throttle;
 mod timers;
 mod topics;
 mod traffic;

@@ -31,6 +31,7 @@ pub fn set_mode(p: &Capabilities, request: SetConsumeMode) -> Result<Changed, Re
         return Err(Refused::new(status::NO_PERMISSION, "a retry topic is always pulled"));
     }
     // Tools tell every broker of a cluster, so neither the topic nor the group need be here yet.
+    p.groups.admit(&group).ok();
     let end = p.groups.set_mode(group.clone(), topic, mode(request.mode, request.share))?;
     p.members.changed(group);
     Ok(changed(end, ()))

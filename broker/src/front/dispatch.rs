@@ -93,15 +93,7 @@ impl Session {
                 offsets::committed(&p.topics, &p.offsets, request)
             }),
             code::COMMIT_OFFSET => {
-                let is_member =
-                    |group: &str| p.members.consumer_id(group, self.connection()).is_some();
-                call.now(offsets::commit(
-                    &p.topics,
-                    &p.groups,
-                    &p.offsets,
-                    is_member,
-                    frame.header()?,
-                )?)
+                call.now(offsets::commit(&p.topics, &p.groups, &p.offsets, frame.header()?)?)
             }
             code::RESET_OFFSETS => call.changing(frame.header()?, reset::reset),
             code::SKIP_MESSAGES => call.changing(frame.header()?, reset::skip),

@@ -39,20 +39,14 @@ pub fn commit(
     topics: &Topics,
     groups: &Groups,
     offsets: &Offsets,
-    is_member: impl FnOnce(&str) -> bool,
     request: CommitOffset,
 ) -> Answered {
     let negative = |_| Refused::new(status::INVALID_PARAMETER, "commitOffset is negative");
     let offset = QueueOffset(request.offset.try_into().map_err(negative)?);
     let (topic, queue) = topics.queue(&request.topic, request.queue)?;
     groups.admit(&request.group)?;
-    // A member's commit is merely outdated, but a tool must not be led to think that it worked.
-    if offsets.commit(&request.group, &topic.name, &queue, offset) || is_member(&request.group) {
-        return done();
-    }
-    let cause =
-        "the offset was reset, and cannot be committed until a consumer has pulled from there";
-    Err(Refused::new(status::ILLEGAL_OPERATION, cause))
+    offsets.commit(&request.group, &topic.name, &queue, offset);
+    done()
 }
 
 pub fn end(

@@ -11,7 +11,7 @@ use apogee_remoting::{
         stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
     },
 };
-use apogee_store::{Queue, ReadError, Store, Topic};
+use apogee_store::{Leases, Queue, ReadError, Store, Topic};
 
 use super::answer::{Answered, json};
 use crate::{
@@ -97,21 +97,22 @@ pub fn group(
     for topic in store.topics().into_iter().filter(is_listed) {
         stats.pulls_per_second += traffic.group_rate(group, &topic.name);
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
-            let committed = offsets.committed(group, &topic.name, queue).unwrap_or_default();
+            let floor = offsets.committed(group, &topic.name, queue).unwrap_or_default();
             let max_offset = store.span(queue).end;
-            let acked_ahead = queue.cursor(group, |cursor| {
-                let progress = cursor.progress.as_ref().filter(|it| it.floor() <= committed)?;
-                Some((max_offset - committed) - progress.unacked_in(committed..max_offset))
+            let ahead = queue.cursor(group, |cursor| {
+                let progress = cursor.progress.as_ref().filter(|it| it.floor() <= floor)?;
+                let acked = (max_offset - floor) - progress.unacked_in(floor..max_offset);
+                Some((acked, cursor.leases.as_ref().map(Leases::next)))
             });
+            let (acked_ahead, lent) = ahead.flatten().unwrap_or_default();
+            let (committed, pulled) =
+                (floor + acked_ahead, traffic.pulled(group, &topic.name, queue.id()));
             let progress = QueueProgress {
                 max_offset,
                 committed,
-                acked_ahead: acked_ahead.flatten().unwrap_or(0),
-                pulled: traffic
-                    .pulled(group, &topic.name, queue.id())
-                    .unwrap_or_default()
-                    .max(committed),
-                last_consumed_millis: stored_before(store, queue, committed)?,
+                acked_ahead,
+                pulled: pulled.max(lent).unwrap_or_default().max(committed),
+                last_consumed_millis: stored_before(store, queue, floor)?,
             };
             stats.queues.insert(name(config, &topic, queue), progress);
         }

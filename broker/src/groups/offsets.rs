@@ -29,14 +29,14 @@ impl Offsets {
         Self { store, unwritten: Mutex::default(), has_unwritten: Notify::new() }
     }
 
-    /// Returns false if it was ignored, because an operator has moved the group since.
+    /// It is ignored while the group has yet to follow an operator's reset.
     pub fn commit(
         &self,
         group: &GroupName,
         topic: &TopicName,
         queue: &Arc<Queue>,
         offset: QueueOffset,
-    ) -> bool {
+    ) {
         let mut unwritten = self.unwritten.lock();
         let place = (group.clone(), topic.clone(), queue.id());
         // Idle clients repeat their offsets every few seconds; that must not grow the log.
@@ -44,13 +44,12 @@ impl Offsets {
             queue.cursor(group, |cursor| (cursor.floor(), cursor.is_moved)).unwrap_or_default();
         if floor == Some(offset) {
             unwritten.remove(&place);
-        } else if is_moved {
-            return false;
-        } else if unwritten.insert(place, (queue.clone(), offset)).is_none() && unwritten.len() == 1
+        } else if !is_moved
+            && unwritten.insert(place, (queue.clone(), offset)).is_none()
+            && unwritten.len() == 1
         {
             self.has_unwritten.notify_one();
         }
-        true
     }
 
     pub fn committed(

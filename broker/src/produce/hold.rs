@@ -11,7 +11,7 @@ use apogee_store::{Appender, Change, Topic};
 
 use super::{Held, Message, Produce, Receipt, SendError, Stored};
 use crate::{
-    timers::delay::LEVEL,
+    timers::delay,
     transactions::{IMMUNITY_SECONDS, IS_HALF, PRODUCER_GROUP},
 };
 
@@ -58,15 +58,18 @@ impl Produce {
         if message.is_immediate {
             return Ok(None);
         }
-        let due = self.delays.due(properties, Timestamp::now())?;
-        let is_half = properties.get(IS_HALF).is_some_and(|it| it.eq_ignore_ascii_case(b"true"));
+        const KEYS: [&[u8]; 8] = {
+            let [a, b, c, d, e] = delay::KEYS;
+            [a, b, c, d, e, IS_HALF, PRODUCER_GROUP, IMMUNITY_SECONDS]
+        };
+        let [delay @ .., is_half, group, immunity] = properties.pick(KEYS);
+        let ([level, ..], due) = (delay, self.delays.due(delay, Timestamp::now())?);
+        let is_half = is_half.is_some_and(|it| it.eq_ignore_ascii_case(b"true"));
         if !is_half && message.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED {
             return Err(SendError::Half("TRAN_MSG"));
         }
         // A 4.x consumer's own retry of a committed message still has the mark.
-        if !is_half
-            || message.reconsume_times > 0 && properties.get(LEVEL).is_some_and(|it| it != b"0")
-        {
+        if !is_half || message.reconsume_times > 0 && level.is_some_and(|it| it != b"0") {
             return Ok(due.map(Hold::Until));
         }
         if self.rejects_transactions {
@@ -75,10 +78,10 @@ impl Produce {
         if self.store.open_transactions() >= MAX_OPEN_TRANSACTIONS {
             return Err(SendError::TooManyTransactions(MAX_OPEN_TRANSACTIONS));
         }
-        let text = |key| str::from_utf8(properties.get(key)?).ok();
-        let group = text(PRODUCER_GROUP).filter(|group| group.len() <= MAX_GROUP_LEN);
+        let text = |value| str::from_utf8(value).ok();
+        let group = group.and_then(text).filter(|group| group.len() <= MAX_GROUP_LEN);
         // As in RocketMQ, anything but a number of seconds, such as -1, means the broker's own time.
-        let immunity = text(IMMUNITY_SECONDS).and_then(|seconds| seconds.parse::<u64>().ok());
+        let immunity = immunity.and_then(text).and_then(|seconds| seconds.parse::<u64>().ok());
         Ok(Some(Hold::ForVerdict {
             producer_group: group.ok_or(SendError::Half("PGROUP, of up to 255 bytes"))?.into(),
             immunity_millis: immunity.map(|seconds| seconds.saturating_mul(1000)),

@@ -137,7 +137,7 @@ impl Produce {
         traffic: Arc<Traffic>,
         config: &BrokerConfig,
     ) -> Self {
-        let stamper = Stamper::new(config.broker_cluster_name.clone());
+        let stamper = Stamper::new(config);
         Self {
             store,
             topics,

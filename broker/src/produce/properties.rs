@@ -11,25 +11,36 @@ use apogee_common::properties::{
 
 use super::SendError;
 use crate::{
+    config::BrokerConfig,
     timers::delay::{DELAY_MILLIS, DELAY_SECONDS, DELIVER_AT, LEVEL},
     transactions::IS_HALF,
 };
 
+const REGION: &[u8] = b"MSG_REGION";
+const TRACE_ON: &[u8] = b"TRACE_ON";
 /// Less than a record can hold, so that later copies of a message have room for more.
 const MAX_LEN: usize = 31 << 10;
 /// Of the pair that we add to a message without a unique key.
 const UNIQUE_KEY_LEN: usize = UNIQUE_KEY.len() + 34;
 
 pub(super) struct Stamper {
-    cluster: String,
+    /// The pairs that every message gets.
+    suffix: Vec<u8>,
     /// With `count`, the unique key of a message that came without one.
     run: u64,
     count: AtomicU64,
 }
 
 impl Stamper {
-    pub fn new(cluster: String) -> Self {
-        Self { cluster, run: fastrand::u64(..), count: 0.into() }
+    pub fn new(config: &BrokerConfig) -> Self {
+        let mut suffix = Vec::new();
+        properties::push(&mut suffix, CLUSTER, config.broker_cluster_name.as_bytes());
+        // Java's consumers trace only a message with a region, and take a missing switch for on.
+        properties::push(&mut suffix, REGION, config.region_id.as_bytes());
+        if !config.trace_on {
+            properties::push(&mut suffix, TRACE_ON, b"false");
+        }
+        Self { suffix, run: fastrand::u64(..), count: 0.into() }
     }
 
     /// Appends a message's `own` properties to `out`, after those `shared` by its batch.
@@ -46,7 +57,7 @@ impl Stamper {
         for (key, value) in shared.chain(Properties(own)) {
             match key {
                 // A client that sends a received message again copies all of these.
-                CLUSTER | RECORD_CRC | WAIT | b"POP_CK" => continue,
+                CLUSTER | REGION | TRACE_ON | RECORD_CRC | WAIT | b"POP_CK" => continue,
                 _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
                 UNIQUE_KEY => unique_key_len = key.len() + value.len() + 2,
                 LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => may_be_held = true,
@@ -65,7 +76,7 @@ impl Stamper {
             write!(&mut key[..], "{:016X}{count:016X}", self.run).ok();
             properties::push(out, UNIQUE_KEY, &key);
         }
-        properties::push(out, CLUSTER, self.cluster.as_bytes());
+        out.extend_from_slice(&self.suffix);
         Ok(may_be_held)
     }
 }

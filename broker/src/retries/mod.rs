@@ -70,9 +70,12 @@ impl<'a> Retry<'a> {
             .topic
             .parse()
             .is_ok_and(|it: TopicName| it.retry_group().is_some() || it.is_dead_letter());
-        let dropped = [delay::LEVEL, ORIGIN_TOPIC, ORIGIN_ID];
+        let kept = |key: &[u8]| match key {
+            ORIGIN_TOPIC | ORIGIN_ID => is_copy,
+            _ => key != delay::LEVEL,
+        };
         let (mut own, id) = (Vec::new(), record.id().to_string());
-        copies::properties(record, if is_copy { &dropped[..1] } else { &dropped }, &mut own);
+        copies::properties(record, kept, &mut own);
         for (key, value) in [(ORIGIN_TOPIC, record.topic), (ORIGIN_ID, &id)] {
             if !is_copy || record.properties.get(key).is_none() {
                 properties::push(&mut own, key, value.as_bytes());
@@ -94,7 +97,15 @@ impl<'a> Retry<'a> {
         changes: Vec<Change>,
     ) -> Result<(), WriteError> {
         let queue = queue_for_copy(&self.topic, self.queue)?;
-        log.copy(self.record.log_offset, queue, &self.draft(), changes).map(drop)
+        let (source, draft) = (self.record.log_offset, self.draft());
+        match log.copy(source, queue, &draft, changes.clone()) {
+            // The longest names and the most properties leave no room for them. A crash between
+            // two records can only repeat the message.
+            Err(WriteError::TooLarge { .. }) if !changes.is_empty() => {
+                log.copy(source, queue, &draft, []).and_then(|_| log.changes(changes))
+            }
+            copied => copied.map(drop),
+        }
     }
 }
 

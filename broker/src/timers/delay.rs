@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use apogee_common::{Timestamp, properties::Properties};
+use apogee_common::Timestamp;
 
 use crate::config::BrokerConfig;
 
@@ -12,6 +12,9 @@ pub const DELAY_MILLIS: &[u8] = b"TIMER_DELAY_MS";
 pub const DELIVER_AT: &[u8] = b"TIMER_DELIVER_MS";
 /// Marks a timer's delivered copy, so that its delay does not start over if a client sends it on.
 pub const FIRED_AT: &[u8] = b"TIMER_OUT_MS";
+
+/// All that bear on a delay.
+pub const KEYS: [&[u8]; 5] = [LEVEL, FIRED_AT, DELAY_SECONDS, DELAY_MILLIS, DELIVER_AT];
 
 #[derive(Debug, thiserror::Error)]
 pub enum DelayError {
@@ -38,25 +41,18 @@ impl Delays {
         reached.last().map_or(0, |delay| delay.as_millis() as u64)
     }
 
-    /// `None` if the message is to be delivered at once.
+    /// By the values of [`KEYS`]. `None` if the message is to be delivered at once.
     pub fn due(
         &self,
-        properties: Properties<'_>,
+        mut values: [Option<&[u8]>; 5],
         now: Timestamp,
     ) -> Result<Option<Timestamp>, DelayError> {
-        let keys = [LEVEL, FIRED_AT, DELAY_SECONDS, DELAY_MILLIS, DELIVER_AT];
-        let mut values = [None; 5];
-        for (key, value) in properties {
-            if let Some(n) = keys.iter().position(|known| *known == key) {
-                values[n] = Some(value);
-            }
-        }
         if values[1].is_some() {
             values[2..4].fill(None);
         }
         let number = |n: usize| {
             let parse = |text| str::from_utf8(text).ok()?.parse::<i64>().ok();
-            let number = values[n].map(|text| parse(text).ok_or(DelayError::Number(keys[n])));
+            let number = values[n].map(|text| parse(text).ok_or(DelayError::Number(KEYS[n])));
             Ok(number.transpose()?.map(|number| number.max(0).cast_unsigned()))
         };
         let due = if let Some(level @ 1..) = number(0)? {
@@ -84,6 +80,8 @@ pub fn after(now: Timestamp, millis: u64) -> Timestamp {
 
 #[cfg(test)]
 mod tests {
+    use apogee_common::properties::Properties;
+
     use super::*;
 
     #[test]
@@ -91,7 +89,7 @@ mod tests {
         let delays = Delays::new(&BrokerConfig::default());
         let due = |text: &str| {
             let bytes = text.replace('=', "\x01").replace(' ', "\x02");
-            let due = delays.due(Properties(bytes.as_bytes()), Timestamp(1000));
+            let due = delays.due(Properties(bytes.as_bytes()).pick(KEYS), Timestamp(1000));
             due.map(|due| due.map(|due| due.0)).map_err(|error| error.to_string())
         };
         assert_eq!(due("TIMER_DELAY_SEC=9 DELAY=2"), Ok(Some(6001)));

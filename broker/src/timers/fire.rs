@@ -1,6 +1,13 @@
 //! Delivering the timers that are due.
 
-use std::{cell::LazyCell, collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
+use std::{
+    cell::LazyCell,
+    collections::BTreeSet,
+    fmt::Display,
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use apogee_common::{
     Timestamp, properties,
@@ -81,18 +88,14 @@ impl Timers {
             match place.and_then(|place| copies::parse(&bytes[place])) {
                 Ok(record) => self.fate(timer, record, &mut properties),
                 Err(_) if !live.contains(&timer.topic) => Fate::Drop,
-                Err(error) => {
-                    let offset = timer.key.offset;
-                    tracing::error!(%offset, "a delayed message is put off by a minute: {error}");
-                    Fate::Postpone
-                }
+                Err(error) => self.postpone(timer, error),
             }
         });
         let fates: Vec<_> = fates.collect();
         let (fired, _) = self.store.append(|log| {
             let mut passed = None;
             for (timer, fate) in timers.iter().zip(&fates) {
-                let is_passed = carry_out(log, timer, fate, &properties, now)?;
+                let is_passed = self.carry_out(log, timer, fate, &properties, now)?;
                 passed = if is_passed { Some(timer.key) } else { passed };
             }
             let reached =
@@ -106,45 +109,55 @@ impl Timers {
     fn fate<'a>(&self, timer: &Timer, record: Record<'a>, out: &mut Vec<u8>) -> Fate<'a> {
         let topic = held_for(&record).and_then(|name| self.store.topic(name));
         let Some(topic) = topic.filter(|topic| topic.id == timer.topic) else { return Fate::Drop };
-        let start = out.len();
-        copies::properties(&record, &[LEVEL, FIRED_AT], out);
+        let (start, mut is_timer) = (out.len(), false);
+        let kept = |key: &[u8]| {
+            is_timer |= matches!(key, DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT);
+            !matches!(key, LEVEL | FIRED_AT)
+        };
+        copies::properties(&record, kept, out);
         // The mark would void a delay that a client adds to a retry or a level's copy.
-        let mut keys = record.properties.map(|(key, _)| key);
-        if keys.any(|key| matches!(key, DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT)) {
+        if is_timer {
             properties::push(out, FIRED_AT, itoa::Buffer::new().format(timer.key.due.0).as_bytes());
         }
         Fate::Deliver(record, topic, start..out.len())
     }
-}
 
-/// Returns whether that wrote a record which passes the timer.
-fn carry_out(
-    log: &mut Appender<'_>,
-    timer: &Timer,
-    fate: &Fate<'_>,
-    properties: &[u8],
-    now: Timestamp,
-) -> Result<bool, WriteError> {
-    let pass = Change::PassTimers(timer.key);
-    match fate {
-        Fate::Deliver(record, topic, place) => {
-            let queue = queue_for_copy(topic, record.queue)?;
-            let (topic, properties) = (&*topic.name, &properties[place.clone()]);
-            let draft = Draft { topic, queue: queue.id(), properties, ..record.draft() };
-            match log.copy(timer.key.offset, queue, &draft, [pass]) {
-                // A copy is a little larger than a held record that may just have fitted.
-                Err(error @ WriteError::TooLarge { .. }) => {
-                    let offset = timer.key.offset;
-                    tracing::error!(%offset, "a delayed message is put off by a minute: {error}");
-                    carry_out(log, timer, &Fate::Postpone, properties, now)
+    fn postpone(&self, timer: &Timer, error: impl Display) -> Fate<'static> {
+        if let Some(count) = self.postponed.count(Instant::now()) {
+            let offset = timer.key.offset;
+            tracing::error!(count, %offset, "delayed messages are put off by a minute: {error}");
+        }
+        Fate::Postpone
+    }
+
+    /// Returns whether that wrote a record which passes the timer.
+    fn carry_out(
+        &self,
+        log: &mut Appender<'_>,
+        timer: &Timer,
+        fate: &Fate<'_>,
+        properties: &[u8],
+        now: Timestamp,
+    ) -> Result<bool, WriteError> {
+        let pass = Change::PassTimers(timer.key);
+        match fate {
+            Fate::Deliver(record, topic, place) => {
+                let queue = queue_for_copy(topic, record.queue)?;
+                let (topic, properties) = (&*topic.name, &properties[place.clone()]);
+                let draft = Draft { topic, queue: queue.id(), properties, ..record.draft() };
+                match log.copy(timer.key.offset, queue, &draft, [pass]) {
+                    // A copy is a little larger than a held record that may just have fitted.
+                    Err(error @ WriteError::TooLarge { .. }) => {
+                        self.carry_out(log, timer, &self.postpone(timer, error), properties, now)
+                    }
+                    copied => copied.map(|_| true),
                 }
-                copied => copied.map(|_| true),
             }
+            Fate::Postpone => {
+                let key = TimerKey { due: log.due(now + UNREADABLE_RETRY_MILLIS), ..timer.key };
+                log.changes(vec![pass, Change::RenewTimer(Timer { key, ..*timer })]).map(|()| true)
+            }
+            Fate::Drop => Ok(false),
         }
-        Fate::Postpone => {
-            let key = TimerKey { due: log.due(now + UNREADABLE_RETRY_MILLIS), ..timer.key };
-            log.changes(vec![pass, Change::RenewTimer(Timer { key, ..*timer })]).map(|()| true)
-        }
-        Fate::Drop => Ok(false),
     }
 }

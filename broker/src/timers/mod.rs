@@ -10,7 +10,10 @@ use apogee_store::{Change, FileError, ReadError, Store, Timer, TimerKey, Topic, 
 use delay::{DelayError, Delays};
 use parking_lot::Mutex;
 
-use crate::copies::{self, Names};
+use crate::{
+    copies::{self, Names},
+    throttle::Throttle,
+};
 
 const PAGE: usize = 4096;
 
@@ -41,11 +44,12 @@ pub struct Timers {
     delays: Delays,
     /// Held from seeing that a timer is pending to the record that ends it.
     deciding: Mutex<()>,
+    postponed: Throttle,
 }
 
 impl Timers {
     pub fn new(store: Arc<Store>, delays: Delays) -> Self {
-        Self { store, delays, deciding: Mutex::new(()) }
+        Self { store, delays, deciding: Mutex::new(()), postponed: Throttle::default() }
     }
 
     /// Returns the end of the log, which must settle before the client is told.

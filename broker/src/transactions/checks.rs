@@ -1,6 +1,9 @@
 //! Asking producers about the transactions that they have left undecided.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use apogee_common::{LogOffset, Timestamp};
 use apogee_store::{Change, Transaction, Wait};
@@ -49,7 +52,7 @@ impl Transactions {
 
     /// Sends the checks that are due, and counts those that could be sent. May block.
     fn check(&self, now: Timestamp) -> Result<(), TransactionError> {
-        let (mut groups, mut sent, mut failure) = (HashMap::default(), Vec::new(), Ok(()));
+        let (mut groups, mut sent) = (HashMap::default(), Vec::new());
         for (half, open) in self.store.transactions().filter(|(_, open)| self.is_due(open, now)) {
             let (producers, count) = groups
                 .entry(open.producer_group.clone())
@@ -63,11 +66,15 @@ impl Transactions {
                     sent.push(Change::Checked(half));
                 }
                 Ok(false) => *count = MAX_CHECKS,
-                Err(error) => failure = Err(error),
+                Err(error) => {
+                    if let Some(count) = self.unreadable.count(Instant::now()) {
+                        tracing::error!(count, %half, "cannot send transactions' checks: {error}");
+                    }
+                }
             }
         }
         append_all(&self.store, &sent)?;
-        failure
+        Ok(())
     }
 
     /// Returns whether a producer was reached. Each check goes to another, in case one is stuck.

@@ -18,7 +18,8 @@ use crate::{
     config::BrokerConfig,
     copies::{self, Names},
     members::Members,
-    timers::delay::Delays,
+    throttle::Throttle,
+    timers::delay::{self, Delays},
     topics::queue_for_copy,
 };
 
@@ -54,11 +55,18 @@ pub struct Transactions {
     members: Arc<Members>,
     config: Arc<BrokerConfig>,
     delays: Delays,
+    unreadable: Throttle,
 }
 
 impl Transactions {
     pub fn new(store: Arc<Store>, members: Arc<Members>, config: Arc<BrokerConfig>) -> Self {
-        Self { store, members, delays: Delays::new(&config), config }
+        Self {
+            store,
+            members,
+            delays: Delays::new(&config),
+            config,
+            unreadable: Throttle::default(),
+        }
     }
 
     /// Gives the verdict of a producer group, or with none that of an operator. Returns the end of
@@ -113,7 +121,13 @@ impl Transactions {
         let topic = topic.ok_or(TransactionError::NotOpen(half))?;
         let queue = queue_for_copy(&topic, record.queue)?;
         let mut properties = Vec::with_capacity(record.properties.0.len());
-        copies::properties(&record, &[IS_HALF], &mut properties);
+        let mut has_delay = false;
+        let kept = |key: &[u8]| {
+            has_delay |= delay::KEYS.contains(&key);
+            key != IS_HALF
+        };
+        copies::properties(&record, kept, &mut properties);
+        let delay = has_delay.then(|| Properties(&properties).pick(delay::KEYS));
         let draft = Draft {
             topic: &topic.name,
             queue: queue.id(),
@@ -125,7 +139,7 @@ impl Transactions {
         Ok(self.store.append(|log| {
             self.store.transaction(half)?;
             // A delay counts from the commit. It was checked when the message was sent.
-            let placed = match self.delays.due(Properties(&properties), log.now()).ok().flatten() {
+            let placed = match delay.and_then(|it| self.delays.due(it, log.now()).ok()?) {
                 None => log.copy(half, queue, &draft, [Change::Settle(half)]),
                 Some(due) => {
                     let schedule = Change::Schedule { topic: topic.id, due: log.due(due) };

@@ -7,6 +7,7 @@ use apogee_remoting::{
         code,
         pop::{Pop, Popped},
         send::SendMessage,
+        stats::GroupStats,
         status::{INVALID_PARAMETER, NO_GROUP, STALE_HANDLE},
     },
 };
@@ -73,6 +74,21 @@ fn a_batch_acks_exactly_its_bits() {
         batch_ack(&mut wire, &lent[0], bits).refused(INVALID_PARAMETER, "1 to 65536");
     }
     assert_eq!(wire.lag(), 4);
+}
+
+#[test]
+fn progress_counts_acks_past_a_hole_and_what_is_out_also_after_a_restart() {
+    let mut broker = Fixture::start();
+    let mut wire = broker.connect();
+    wire.store_numbers(0, 10);
+    let lent = wire.pop(&Pop { max_messages: 7, ..pop() });
+    wire.ack_all(&[0, 2, 3].map(|n| lent[n].clone()));
+    broker.restart();
+    let mut wire = broker.connect();
+    let reply = wire.call(code::GET_GROUP_STATS, &Fields(&[("consumerGroup", GROUP)]), &[]);
+    let (_, queue) = reply.json::<GroupStats>().queues.pop_first().unwrap();
+    assert_eq!((queue.committed.0, queue.acked_ahead, queue.pulled.0), (3, 2, 7));
+    assert_eq!(wire.committed(0), Some(1));
 }
 
 #[test]

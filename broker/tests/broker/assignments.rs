@@ -6,7 +6,7 @@ use apogee_remoting::{
         code,
         members::MessageModel,
         pop::{Assignments, ConsumeMode, GetAssignments, SetConsumeMode},
-        status::{NO_PERMISSION, UNSUPPORTED},
+        status::{NO_GROUP, NO_PERMISSION, SUCCESS, UNSUPPORTED},
     },
 };
 
@@ -61,6 +61,17 @@ fn in_pop_mode_more_members_than_queues_all_consume_also_after_a_crash() {
     assert_eq!(shares(wire), ["Pop -1"; 3]);
     set_mode(wire, TOPIC, ConsumeMode::Pull, 0).ok();
     assert_eq!(shares(wire), ["Pull 0", "Pull 1", ""]);
+}
+
+#[test]
+fn setting_a_mode_creates_the_group_if_that_is_allowed() {
+    for (allowed, code) in [("true", SUCCESS), ("false", NO_GROUP)] {
+        let broker = Fixture::with(&[("autoCreateSubscriptionGroup", allowed)]);
+        let mut wire = broker.connect();
+        set_mode(&mut wire, TOPIC, ConsumeMode::Pop, 0).ok();
+        let holes = Fields(&[("consumerGroup", GROUP), ("topic", TOPIC), ("limit", "1")]);
+        assert_eq!(wire.call(code::LIST_HOLES, &holes, &[]).code, code);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use apogee_remoting::{
         members::{ConsumerBeat, MessageModel},
         offsets::{NewOffsets, ResetOffsets},
         pull::Pull,
-        status::{ILLEGAL_OPERATION, INVALID_PARAMETER, NO_GROUP, PULL_OFFSET_MOVED, STALE_HANDLE},
+        status::{INVALID_PARAMETER, NO_GROUP, PULL_OFFSET_MOVED, STALE_HANDLE},
     },
 };
 
@@ -77,7 +77,7 @@ fn a_member_that_ignores_everything_gets_nothing_until_it_follows_also_after_a_c
     assert!(member.is_unanswered(held));
     reset(&mut admin, &to(between));
     assert_eq!(member.reply(held).outcome(), (PULL_OFFSET_MOVED, 1));
-    admin.commit(0, 2).refused(ILLEGAL_OPERATION, "was reset");
+    admin.commit(0, 2).ok();
     for _ in 0..2 {
         member.commit(0, 3).ok();
         for stale in [committing(3), long_poll(3), Pull { offset: 1, ..committing(3) }] {

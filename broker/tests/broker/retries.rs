@@ -1,14 +1,19 @@
 //! Sending back, dead letters and their replay.
 
-use apogee_common::{GroupSettings, LogOffset, Timestamp, record::Record};
-use apogee_remoting::protocol::{
-    code,
-    pop::{Pop, Popped},
-    pull::Pull,
-    retries::{SelectDeadLetters, SendBack},
-    send::{HeldSent, SendMessage, Sent},
-    status::{ILLEGAL_OPERATION, NO_TOPIC, SYSTEM_ERROR},
-    timers::{ListTimers, PendingTimers, Reschedule},
+use apogee_common::{GroupName, GroupSettings, LogOffset, Timestamp, record::Record};
+use apogee_remoting::{
+    json,
+    protocol::{
+        code,
+        groups::GroupConfig,
+        pop::{ConsumeMode, Pop, Popped, SetConsumeMode},
+        pull::Pull,
+        retries::{SelectDeadLetters, SendBack},
+        send::{HeldSent, SendMessage, Sent},
+        status::{ILLEGAL_OPERATION, NO_TOPIC, SYSTEM_ERROR},
+        timers::{ListTimers, PendingTimers, Reschedule},
+        transactions::SettleTransaction,
+    },
 };
 
 use crate::fixture::*;
@@ -195,4 +200,38 @@ fn groups_whose_retry_topics_have_one_name_never_get_each_others_letters() {
     wire.call(code::REPLAY_DEAD_LETTERS, &others, &[]).refused(ILLEGAL_OPERATION, "another group");
     assert!(wire.pop(&pops[1]).is_empty());
     assert_eq!(bodies(&wire.pop(&pops[0])), ["billing"]);
+}
+
+#[test]
+fn the_longest_names_leave_the_most_properties_room_for_every_copy() {
+    let [cluster, region, topic] = ["c", "r", "t"].map(|letter| letter.repeat(127));
+    let keys = [("brokerClusterName", &*cluster), ("regionId", &region), ("traceOn", "false")];
+    let broker = Fixture::with(&[&keys[..], &[("messageDelayLevel", "1s")]].concat());
+    let (mut wire, producer_group) = (broker.connect(), &*"p".repeat(255));
+    let own =
+        properties(&[("TRAN_MSG", "true"), ("PGROUP", producer_group), ("TIMER_DELAY_MS", "1")]);
+    let filler = "v".repeat((31 << 10) - own.len() - 3);
+    let properties = &[own, properties(&[("k", &filler)])].concat();
+    let half = wire.send(&SendMessage { topic: &topic, properties, ..message() }, "a");
+    let settle = SettleTransaction { id: half.header::<HeldSent>().id, commit: true };
+    wire.call(code::SETTLE_TRANSACTION, &settle, &[]).ok();
+
+    let group: GroupName = "g".repeat(248).parse().unwrap();
+    let settings = GroupSettings { max_retries: 0, ..GroupSettings::default() };
+    wire.call(code::UPDATE_GROUP, &(), &json::to_vec(&GroupConfig::new(group.clone(), &settings)))
+        .ok();
+    let request = Pop { group: &group, topic: &topic, invisible_millis: 0, ..long_pop() };
+    let offset = wire.call(code::POP, &request, &[]).records()[0].log_offset;
+    let retry = SendBack { group: group.clone(), max_retries: Some(1), ..back(offset) };
+    send_back(&mut wire, &retry).ok();
+    let retries = Pull { topic: &group.retry_topic(), ..long_poll(0) };
+    assert_eq!(wire.pull(&retries).bodies(), ["a"]);
+
+    let letters = SelectDeadLetters { group: group.clone(), ..all_dead_letters() };
+    until(|| wire.dead_letters(&letters).total == 1);
+    let (topic, mode) = (topic.parse().unwrap(), ConsumeMode::Pull);
+    let pulling = SetConsumeMode { topic, group: group.clone(), mode, share: 0 };
+    wire.call(code::SET_CONSUME_MODE, &(), &json::to_vec(&pulling)).ok();
+    assert_eq!([(); 2].map(|()| wire.replay(&letters)), [1, 0]);
+    assert_eq!(wire.pull(&retries).bodies(), ["a"; 2]);
 }

@@ -36,7 +36,22 @@ fn the_record_holds_what_was_sent_and_the_receipt_names_it() {
     let text = |bytes| str::from_utf8(bytes).unwrap();
     let stored: Vec<_> = record.properties.map(|(key, value)| (text(key), text(value))).collect();
     assert_eq!(stored[..3], [given[0], given[2], ("CLUSTER", "DefaultCluster")]);
-    assert_eq!((stored.len(), stored[3].0), (4, "__CRC32#"));
+    assert_eq!(
+        (stored.len(), stored[3], stored[4].0),
+        (5, ("MSG_REGION", "DefaultRegion"), "__CRC32#")
+    );
+}
+
+#[test]
+fn the_broker_decides_a_messages_region_and_whether_it_is_traced() {
+    for (own, given, expected) in [("true", "false", None), ("false", "true", Some("false"))] {
+        let broker = Fixture::with(&[("regionId", "here"), ("traceOn", own)]);
+        let mut wire = broker.connect();
+        wire.send_with(&[("MSG_REGION", "there"), ("TRACE_ON", given)], "x").ok();
+        let reply = wire.pull(&pull(0));
+        let stored = ["MSG_REGION", "TRACE_ON"].map(|key| property(&reply.records()[0], key));
+        assert_eq!(stored, [Some("here"), expected]);
+    }
 }
 
 #[test]

@@ -1,15 +1,12 @@
 //! Acks, changes of invisibility, and the holes between acks.
 
 use apogee_common::Timestamp;
-use apogee_remoting::{
-    frame::Form,
-    protocol::{
-        code,
-        pop::{Pop, Popped},
-        send::SendMessage,
-        stats::GroupStats,
-        status::{INVALID_PARAMETER, NO_GROUP, STALE_HANDLE},
-    },
+use apogee_remoting::protocol::{
+    code,
+    pop::{Pop, Popped},
+    send::SendMessage,
+    stats::GroupStats,
+    status::{INVALID_PARAMETER, NO_GROUP, STALE_HANDLE},
 };
 
 use crate::fixture::*;
@@ -105,7 +102,7 @@ fn a_pops_start_offset_is_its_least() {
 }
 
 #[test]
-fn with_every_other_one_of_200_000_acked_exactly_the_others_return_after_a_crash() {
+fn with_every_other_one_of_200_000_acked_exactly_the_others_are_left_after_a_crash() {
     const COUNT: u64 = 200_000;
     let mut broker = Fixture::start();
     let mut wire = broker.connect();
@@ -120,16 +117,22 @@ fn with_every_other_one_of_200_000_acked_exactly_the_others_return_after_a_crash
     assert!(wire.pop(&pop()).is_empty());
 
     let others: Vec<_> = lent.into_iter().skip(1).step_by(2).collect();
-    wire.form = Form::Binary;
-    for reply in wire.each(&others, |wire, lent| wire.post_about(code::EXTEND, lent, 0)) {
-        reply.ok();
+    // A pull passes over what is acked, and is much quicker than waking each of the others.
+    let (mut pulled, mut next) = (Vec::new(), 1);
+    while next < COUNT {
+        let reply = wire.pull(&pull(next.cast_signed())).ok();
+        pulled.extend(reply.bodies().into_iter().map(String::from));
+        next = reply.outcome().1;
     }
+    assert!(wire.committed(0) == Some(1) && pulled == bodies(&others));
+
+    let woken: Vec<_> = others.iter().step_by(97).map(|lent| wire.extend(lent, 0)).collect();
     let mut returned = Vec::new();
-    while returned.len() < others.len() {
+    while returned.len() < woken.len() {
         returned.extend(wire.pop(&long_pop()));
     }
     returned.sort_by_key(|lent| lent.offset);
-    assert!(bodies(&returned) == bodies(&others) && wire.pop(&pop()).is_empty());
+    assert!(bodies(&returned) == bodies(&woken) && wire.pop(&pop()).is_empty());
 }
 
 #[test]

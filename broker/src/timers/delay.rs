@@ -37,8 +37,8 @@ impl Delays {
 
     /// In milliseconds. Levels count from 1, and one past the last is the last.
     pub fn level(&self, level: u64) -> u64 {
-        let reached = self.levels.iter().take(level.try_into().unwrap_or(usize::MAX));
-        reached.last().map_or(0, |delay| delay.as_millis() as u64)
+        let mut reached = self.levels.iter().take(level.try_into().unwrap_or(usize::MAX));
+        reached.next_back().map_or(0, |delay| delay.as_millis() as u64)
     }
 
     /// By the values of [`KEYS`]. `None` if the message is to be delivered at once.

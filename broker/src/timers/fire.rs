@@ -30,6 +30,7 @@ const UNREADABLE_RETRY_MILLIS: u64 = 60_000;
 const ERROR_RETRY_MILLIS: u64 = 1000;
 const CONGESTION_POLL_MILLIS: u64 = 2;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every timer is delivered")]
 enum Fate<'a> {
     /// With the place of the copy's properties.
     Deliver(Record<'a>, Arc<Topic>, Range<usize>),

@@ -7,7 +7,7 @@ use apogee_remoting::{
     json,
     protocol::{
         MessageQueue, Table, code, config,
-        groups::{GetGroupsOfTopic, GroupConfig, GroupList},
+        groups::{AllGroups, GetGroupsOfTopic, GroupConfig, GroupList},
         lookup::{FindByKey, FindByOffset},
         members::{Consumers, GetConsumers},
         offsets::{Boundary, GetQueueEnd, NewOffsets, Offset, ResetOffsets, SearchOffset},
@@ -77,6 +77,10 @@ impl Broker<'_> {
         let topic = topic.map(TopicName::to_string);
         let request = GetGroupStats { group: group.clone(), topic, topic_list: None };
         self.0.json(code::GET_GROUP_STATS, &request).await
+    }
+
+    pub async fn groups(self) -> Result<Vec<GroupName>, Error> {
+        Ok(self.0.json::<AllGroups>(code::GET_ALL_GROUPS, &()).await?.groups.into_keys().collect())
     }
 
     pub async fn groups_of(self, topic: &TopicName) -> Result<Vec<GroupName>, Error> {

@@ -46,11 +46,12 @@ impl Progress {
     }
 
     async fn all_groups(&self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let (mut rows, mut outcome) = (Vec::new(), Ok(()));
-        for group in admin.groups().await? {
+        let groups = admin.groups(self.cluster.as_deref()).await?;
+        let (mut rows, mut outcome) = (Vec::new(), groups.failures.check());
+        for group in groups.value {
             let mut report = match admin.group_report(&group, None, self.cluster.as_deref()).await {
-                // It lives in another cluster.
-                Err(operations::Error::NoQueue(_)) => continue,
+                // It lives in another cluster, or has never consumed.
+                Err(operations::Error::NoQueue(_) | operations::Error::NoGroup(_)) => continue,
                 report => report?,
             };
             report

@@ -1,6 +1,6 @@
 //! Consumer groups: their settings, members and progress.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::{GroupName, QueueOffset, Timestamp, TopicName, properties};
 use apogee_remoting::protocol::{
@@ -73,11 +73,14 @@ impl Admin {
         self.change(scope, async |broker| broker.set_consume_mode(request).await).await
     }
 
-    /// The groups that have ever connected, known by their retry topics.
-    pub async fn groups(&self) -> Result<Vec<GroupName>, Error> {
-        let topics = self.client.topics().await?.topics;
-        let group = |topic: &String| topic.parse::<TopicName>().ok()?.retry_group()?.parse().ok();
-        Ok(topics.iter().filter_map(group).collect())
+    /// The groups that any broker knows.
+    pub async fn groups(
+        &self,
+        cluster: Option<&str>,
+    ) -> Result<Partial<BTreeSet<GroupName>>, Error> {
+        let brokers = self.brokers_in(cluster).await?;
+        let calls = brokers.iter().map(async |holder| Ok(self.readable(holder)?.groups().await?));
+        Ok(gather(calls).await.map(|lists| lists.into_iter().flatten().collect()))
     }
 
     pub async fn group_report(

@@ -90,7 +90,14 @@ impl Admin {
     ) -> Result<Vec<BrokerGroup>, Error> {
         let holders = match self.client.route(&request.group.dead_letter_topic()).await {
             // The first dead letter creates the topic.
-            Err(error) if error.code() == Some(status::NO_TOPIC) => Vec::new(),
+            Err(error) if error.code() == Some(status::NO_TOPIC) => {
+                let Partial { value: known, failures } = self.groups(cluster).await?;
+                if !known.contains(&request.group) {
+                    failures.check()?;
+                    return Err(Error::NoGroup(request.group.clone()));
+                }
+                Vec::new()
+            }
             route => route?.brokers,
         };
         let mut groups = self.brokers_in(cluster).await?;

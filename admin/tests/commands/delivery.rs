@@ -74,6 +74,7 @@ async fn a_replay_takes_all_that_match_and_does_not_chase_those_that_die_again()
     assert_eq!(cluster.lines(&by_id).await, ["Replayed to g: 1"]);
     assert!(cluster.error("deadLetters -g g -i U0 --replay").await.contains("no message"));
     assert_eq!(cluster.lines("deadLetters -g healthy").await, ["Dead letters: 0"]);
+    assert!(cluster.error("deadLetters -g typo").await.contains("the group typo"));
 }
 
 #[tokio::test]

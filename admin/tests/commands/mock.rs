@@ -17,7 +17,10 @@ use apogee_namesrv::{NameServer, NameServerConfig};
 use apogee_remoting::{
     frame::{Frame, Frames},
     json,
-    protocol::{MessageQueue, code, lookup::*, offsets::*, pull::*, send::*, stats::*, status},
+    protocol::{
+        MessageQueue, code, groups::AllGroups, lookup::*, offsets::*, pull::*, send::*, stats::*,
+        status,
+    },
     server::{Listener, Refusal, Replies, Reply, Session},
 };
 use tempfile::TempDir;
@@ -141,6 +144,13 @@ impl Broker {
                 reply.ok(&Sent { id, queue, offset, region: DEFAULT_REGION, trace: true }, &[]);
             }
             code::GET_GROUP_STATS => reply.ok(&(), &json::to_vec(&self.group_stats())),
+            code::GET_ALL_GROUPS => {
+                let (name, settings) = ("healthy".parse().unwrap(), Default::default());
+                reply.ok(
+                    &(),
+                    &json::to_vec(&AllGroups::new(Default::default(), [(&name, &settings)])),
+                )
+            }
             code::GET_CONSUMERS => return Err(Refusal::new(status::CONSUMER_OFFLINE, "offline")),
             code::DELETE_TOPIC | code::SET_CONSUME_MODE => reply.ok(&(), &[]),
             code::RESET_OFFSETS => {

@@ -179,6 +179,7 @@ async fn undecided_transactions_are_listed_and_settled() {
 async fn dead_letters_are_listed_and_replayed_to_their_group_alone() {
     let cluster = Cluster::start();
     let admin = &cluster.admin;
+    admin.lines("updateSubGroup -c DefaultCluster -g billing");
     assert_eq!(admin.lines("deadLetters -g billing"), ["Dead letters: 0"]);
     for (to, id) in [(1, "D1"), (0, "D2"), (1, "D3"), (0, "D4")] {
         let offset = cluster.send(to, id, None).await.header::<Sent>().unwrap().id.offset;

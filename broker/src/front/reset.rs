@@ -49,20 +49,25 @@ fn consumers(p: &Capabilities, group: &GroupName, topic: &TopicName) -> Result<C
 pub fn reset(p: &Capabilities, request: ResetOffsets) -> Result<Changed, Refused> {
     let (topic, group) = (p.topics.get(&request.topic)?, &request.group);
     let (consumers, readable) = (consumers(p, group, &topic.name)?, topic.settings.read_queues);
+    if !request.force && matches!(consumers, Consumers::Broadcast(_)) {
+        let cause = "broadcast members keep their own offsets, so a reset must be forced";
+        return Err(Refused::new(status::ILLEGAL_OPERATION, cause));
+    }
     let ids = u32::try_from(request.queue).map_or(0..readable, |id| id..id + 1);
     let (mut moves, mut offsets) = (Vec::new(), NewOffsets::default());
     for id in ids.map(QueueId) {
         let queue = queue_within(&topic, id, readable)?;
         let target = target(p, &request, queue)?;
-        let kept = p
-            .offsets
-            .committed(group, &topic.name, queue)
-            .filter(|&at| !request.force && at <= target);
-        moves.extend(kept.is_none().then_some((&*topic, queue, target)));
+        let offset = match p.offsets.committed(group, &topic.name, queue) {
+            None if !request.force => continue,
+            Some(committed) if !request.force && committed <= target => committed,
+            _ => {
+                moves.push((&*topic, queue, target));
+                target
+            }
+        };
         let (topic, broker_name) = (topic.name.clone(), p.config.broker_name.clone());
-        offsets
-            .queues
-            .insert(MessageQueue { topic, broker_name, queue: id }, kept.unwrap_or(target));
+        offsets.queues.insert(MessageQueue { topic, broker_name, queue: id }, offset);
     }
     let is_online = matches!(consumers, Consumers::Clustered);
     let end =

@@ -1,6 +1,6 @@
 //! The figures that tools show.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use apogee_common::{QueueId, QueueOffset, Timestamp, TopicName};
 use apogee_remoting::{
@@ -97,8 +97,9 @@ pub fn group(
     for topic in store.topics().into_iter().filter(is_listed) {
         stats.pulls_per_second += traffic.group_rate(group, &topic.name);
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
-            let floor = offsets.committed(group, &topic.name, queue).unwrap_or_default();
-            let max_offset = store.span(queue).end;
+            let Range { start, end: max_offset } = store.span(queue);
+            // What has expired is no part of the lag.
+            let floor = offsets.committed(group, &topic.name, queue).unwrap_or_default().max(start);
             let ahead = queue.cursor(group, |cursor| {
                 let progress = cursor.progress.as_ref().filter(|it| it.floor() <= floor)?;
                 let acked = (max_offset - floor) - progress.unacked_in(floor..max_offset);

@@ -33,9 +33,7 @@ impl Offsets {
                 let Some(step) = decide(queue, offset) else { return Ok(()) };
                 let place = (group.clone(), topic.name.clone(), queue.id());
                 unwritten.remove(&place);
-                // A pop has no place of its own to go on from.
-                let pops = queue.cursor(group, |cursor| cursor.leases.is_some()) == Some(true);
-                append_steps(log, place, [step, Step::Moved(is_online && !pops)])
+                append_steps(log, place, [step, Step::Moved(is_online)])
             })
         })?;
         appended.map(|()| end)

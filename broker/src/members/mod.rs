@@ -228,6 +228,11 @@ impl Members {
             .collect()
     }
 
+    /// Whether the group has members, and none is on this connection.
+    pub fn is_outsider(&self, group: &str, connection: ConnectionId) -> bool {
+        self.table.read().groups.get(group).is_some_and(|it| !it.members.contains_key(&connection))
+    }
+
     /// The id of the client that consumes for `group` on this connection.
     pub fn consumer_id(&self, group: &str, connection: ConnectionId) -> Option<Arc<str>> {
         let table = self.table.read();

@@ -151,7 +151,9 @@ impl Pulls {
         wait: Wait,
         answer: impl FnOnce(Batch<'_>) -> R,
     ) -> Result<R, ReadError> {
-        if let Some(next) = moved_to(&pull.queue, &pull.group) {
+        // A tool that reads in the group's name must not pass for the consumer.
+        let is_tool = || commit.is_none() && self.members.is_outsider(&pull.group, pull.connection);
+        if let Some(next) = moved_to(&pull.queue, &pull.group).filter(|_| !is_tool()) {
             if wanted.from != Some(next) || commit.is_some_and(|commit| commit != next) {
                 let span = self.store.span(&pull.queue);
                 return Ok(answer(Batch { outcome: Outcome::Moved, next, span, records: &[] }));
@@ -162,9 +164,11 @@ impl Pulls {
     }
 
     /// Waits for a message at `offset`, or for an operator to move the group.
-    pub async fn news(&self, Pull { queue, group, .. }: &Pull, offset: QueueOffset) {
+    pub async fn news(&self, Pull { queue, group, connection, .. }: &Pull, offset: QueueOffset) {
         let stirred = queue.stirred();
-        if moved_to(queue, group).is_none_or(|floor| floor == offset) {
+        if moved_to(queue, group).is_none_or(|floor| floor == offset)
+            || self.members.is_outsider(group, *connection)
+        {
             tokio::select! {
                 biased;
                 () = self.store.arrival(queue, offset) => {}

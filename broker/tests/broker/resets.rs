@@ -8,7 +8,7 @@ use apogee_remoting::{
         members::{ConsumerBeat, MessageModel},
         offsets::{NewOffsets, ResetOffsets},
         pull::Pull,
-        status::{INVALID_PARAMETER, NO_GROUP, PULL_OFFSET_MOVED, STALE_HANDLE},
+        status::{ILLEGAL_OPERATION, INVALID_PARAMETER, NO_GROUP, PULL_OFFSET_MOVED, STALE_HANDLE},
     },
 };
 
@@ -148,4 +148,54 @@ fn broadcast_members_are_told() {
     assert_eq!(Vec::from_iter(offsets.queues.values().map(|offset| offset.0)), [1, 0]);
     assert_eq!(notice.header::<ResetOffsets>().millis, between);
     assert_eq!(wire.pull(&pull(2)).bodies(), ["c"]);
+}
+
+#[test]
+fn a_tool_that_reads_in_the_groups_name_neither_follows_a_reset_nor_is_held_to_it() {
+    let broker = Fixture::start();
+    let (mut member, mut tool) = (broker.connect(), broker.connect());
+    store(&mut tool);
+    member.join("c", consumer(GROUP, &[(TOPIC, "*")]));
+    member.commit(0, 3).ok();
+    reset(&mut tool, &to(0));
+    assert_eq!(tool.pull(&pull(2)).bodies(), ["c"]);
+    assert_eq!(tool.pull(&pull(0)).bodies(), ["a", "b", "c"]);
+    assert_eq!(member.pull(&committing(3)).outcome(), (PULL_OFFSET_MOVED, 0));
+}
+
+#[test]
+fn a_group_that_has_gone_from_popping_to_pulling_is_moved() {
+    let broker = Fixture::start();
+    let mut wire = broker.connect();
+    store(&mut wire);
+    let lent = wire.pop_all();
+    wire.ack_all(&lent);
+    wire.pull(&committing(3));
+    reset(&mut wire, &to(0));
+    assert_eq!(wire.pull(&committing(3)).outcome(), (PULL_OFFSET_MOVED, 0));
+}
+
+#[test]
+fn without_force_nobody_is_moved_whose_place_is_unknown() {
+    let broker = Fixture::start();
+    let mut wire = broker.connect();
+    store(&mut wire);
+    wire.set_group(&GroupSettings::default());
+    let gently = ResetOffsets { force: false, ..to(-1) };
+    assert_eq!((reset(&mut wire, &gently), wire.committed(0)), (vec![], None));
+    let beat = consumer(GROUP, &[(TOPIC, "*")]);
+    wire.join("c", ConsumerBeat { model: MessageModel::Broadcasting, ..beat });
+    wire.call(code::RESET_OFFSETS, &gently, &[]).refused(ILLEGAL_OPERATION, "must be forced");
+}
+
+#[test]
+fn what_has_expired_is_no_part_of_the_lag() {
+    let mut broker = Fixture::with(&SHORT_RETENTION);
+    let mut wire = broker.connect();
+    store(&mut wire);
+    wire.commit(0, 1).ok();
+    broker.expire_first_segment();
+    let mut wire = broker.connect();
+    wire.store(&["d"]);
+    assert_eq!((wire.lag(), wire.skip(100)), (1, 1));
 }

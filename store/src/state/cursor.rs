@@ -44,6 +44,8 @@ impl Cursor {
                 return self.release(range);
             }
             Step::Lend(range, lease) => {
+                // A pop has no place of its own, so it always follows the floor.
+                self.is_moved = false;
                 return self.leases.get_or_insert_default().lend(range, lease);
             }
             Step::Reset(floor) => {

@@ -250,6 +250,7 @@ impl Ledger {
         };
         self.change(store, consume(Step::Lend(offsets(&range), lease.clone())), |book| {
             book.leases.extend(range.map(|offset| (offset, lease.clone())));
+            book.is_moved = false;
         })
     }
 

@@ -15,7 +15,7 @@ use crate::{
     transactions::{IMMUNITY_SECONDS, IS_HALF, PRODUCER_GROUP},
 };
 
-/// Each takes about 150 bytes of memory until its verdict.
+/// Each is kept in memory until its verdict.
 const MAX_OPEN_TRANSACTIONS: usize = 500_000;
 const MAX_GROUP_LEN: usize = 255;
 

@@ -145,7 +145,7 @@ impl Broker {
             }
             code::GET_GROUP_STATS => reply.ok(&(), &json::to_vec(&self.group_stats())),
             code::GET_ALL_GROUPS => {
-                let (name, settings) = ("healthy".parse().unwrap(), Default::default());
+                let (name, settings) = ("healthy".parse().expect("a name"), Default::default());
                 reply.ok(
                     &(),
                     &json::to_vec(&AllGroups::new(Default::default(), [(&name, &settings)])),

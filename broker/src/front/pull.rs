@@ -20,7 +20,7 @@ use tokio::{
 
 use super::{
     Capabilities, Session,
-    answer::{Answered, done, off_reactor},
+    answer::{Answered, done, encode, off_reactor},
     refusal::Refused,
 };
 use crate::{
@@ -149,11 +149,7 @@ type Attempt = Result<Vec<u8>, QueueOffset>;
 
 impl Held {
     async fn reply(mut self, is_at_end: bool) -> Vec<u8> {
-        self.run(is_at_end).await.unwrap_or_else(|Refused(refusal)| {
-            let mut frame = Vec::new();
-            Reply::new(self.head, &mut frame).refuse(&refusal);
-            frame
-        })
+        self.run(is_at_end).await.unwrap_or_else(|refused| encode::<()>(self.head, Err(refused)))
     }
 
     async fn run(&mut self, is_at_end: bool) -> Result<Vec<u8>, Refused> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
 use apogee_store::{Appender, Change, Mode, Step, Store, WriteError};
 pub use locks::Locks;
-pub use offsets::Offsets;
+pub use offsets::{Offsets, stored};
 pub use reset::moved_to;
 
 /// RocketMQ's tools consume as these, also where groups are not created automatically.
@@ -94,9 +94,7 @@ pub fn change((group, topic, queue): Place, step: Step) -> Change {
 
 /// Appends any number of small changes, merged into few records, and returns the end of the log.
 pub fn append_all(store: &Store, changes: &[Change]) -> Result<LogOffset, WriteError> {
-    let mut records = changes.chunks(CHANGES_PER_RECORD);
-    let (appended, end) =
-        store.append(|log| records.try_for_each(|chunk| log.changes(chunk.to_vec())))?;
+    let (appended, end) = store.append(|log| append_merged(log, changes.iter().cloned()))?;
     appended.map(|()| end)
 }
 
@@ -106,7 +104,14 @@ pub fn append_steps(
     place: Place,
     steps: impl IntoIterator<Item = Step>,
 ) -> Result<(), WriteError> {
-    let mut changes = steps.into_iter().map(|step| change(place.clone(), step)).peekable();
+    append_merged(log, steps.into_iter().map(|step| change(place.clone(), step)))
+}
+
+fn append_merged(
+    log: &mut Appender<'_>,
+    changes: impl Iterator<Item = Change>,
+) -> Result<(), WriteError> {
+    let mut changes = changes.peekable();
     while changes.peek().is_some() {
         log.changes(changes.by_ref().take(CHANGES_PER_RECORD).collect())?;
     }

@@ -20,7 +20,8 @@ pub struct Offsets {
     has_unwritten: Notify,
 }
 
-fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
+/// The floor that the log gives a group.
+pub fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
     queue.cursor(group, |cursor| cursor.floor()).flatten()
 }
 

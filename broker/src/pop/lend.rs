@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     copies,
-    groups::append_steps,
+    groups::{self, append_steps},
     pull::{Batch, Filter, Outcome, Pull, Wanted},
     retries::BackOff,
 };
@@ -33,12 +33,12 @@ impl Pops {
     pub(super) fn lend(
         &self,
         source: &Pull,
-        is_retry: bool,
         want: &Want,
         room: u64,
         wait: Wait,
         loan: &mut Loan,
     ) -> Result<(), PopError> {
+        let is_retry = source.topic.name != want.topic;
         let before = (loan.records.len(), loan.messages.len());
         loop {
             let taking = Taking { source, is_retry, want, loan, steps: Vec::new() };
@@ -103,7 +103,7 @@ impl Pops {
     /// Gives the group its first place on the queue, unless it has one.
     pub(super) fn start(&self, source: &Pull, want: &Want, wait: Wait) -> Result<(), PopError> {
         let Pull { group, topic, queue, .. } = source;
-        let is_new = || queue.cursor(group, |cursor| cursor.floor()).flatten().is_none();
+        let is_new = || groups::stored(queue, group).is_none();
         if !is_new() {
             return Ok(());
         }

@@ -122,11 +122,10 @@ impl Pops {
         let (after, before) = sources.split_at(fastrand::usize(..sources.len().max(1)));
         for source in before.iter().chain(after) {
             let room = most - loan.messages.len() as u64;
-            let is_retry = source.topic.name != want.topic;
             if room == 0 || loan.records.len() >= MAX_BYTES {
                 break;
             }
-            match self.lend(source, is_retry, want, room, wait, &mut loan) {
+            match self.lend(source, want, room, wait, &mut loan) {
                 Err(error @ PopError::Read(ReadError::WouldBlock)) if loan.messages.is_empty() => {
                     return Err(error);
                 }

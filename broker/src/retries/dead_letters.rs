@@ -8,7 +8,7 @@ use apogee_store::{Change, Mode, Progress, Queue, ReadError, Step, Topic, Wait};
 use super::{ORIGIN_TOPIC, Retries, Retry, RetryError};
 use crate::{
     copies::{self, Names},
-    groups::change,
+    groups::{self, change},
     topics::queue_for_copy,
 };
 
@@ -89,7 +89,7 @@ impl Retries {
     fn first_place(&self, group: &GroupName, retry: &Retry<'_>) -> Option<Change> {
         let queue = queue_for_copy(&retry.topic, retry.queue).ok()?;
         let place = (group.clone(), retry.topic.name.clone(), queue.id());
-        let is_new = queue.cursor(group, |cursor| cursor.floor()).flatten().is_none();
+        let is_new = groups::stored(queue, group).is_none();
         is_new.then(|| change(place, Step::Commit(self.store.span(queue).start)))
     }
 

@@ -44,6 +44,8 @@ pub const LITE_PULL: i32 = 361;
 pub const RECALL: i32 = 370;
 pub const GET_ASSIGNMENTS: i32 = 400;
 pub const SET_CONSUME_MODE: i32 = 401;
+pub const GET_HA_STATUS: i32 = 907;
+pub const GET_EPOCHS: i32 = 1007;
 pub const POP: i32 = 200_050;
 pub const ACK: i32 = 200_051;
 pub const EXTEND: i32 = 200_053;
@@ -59,6 +61,8 @@ pub const LIST_DEAD_LETTERS: i32 = 7021;
 pub const REPLAY_DEAD_LETTERS: i32 = 7022;
 pub const LIST_HOLES: i32 = 7031;
 pub const SKIP_MESSAGES: i32 = 7032;
+pub const RELAYED: i32 = 7101;
+pub const GET_HA_ADDRESS: i32 = 7102;
 
 // To a client.
 pub const CHECK_TRANSACTION: i32 = 39;
@@ -87,3 +91,13 @@ pub const CHECK_DATA_VERSION: i32 = 322;
 pub const ADD_WRITE_PERMISSION: i32 = 327;
 pub const GET_REPLICAS: i32 = 901;
 pub const BROKER_HEARTBEAT: i32 = 904;
+
+// To a controller. Those from 7201 on are ours alone.
+pub const ELECT_MASTER: i32 = 1002;
+pub const GET_CONTROLLER_METADATA: i32 = 1005;
+pub const GET_IN_SYNC_SETS: i32 = 1006;
+pub const UPDATE_CONTROLLER_CONFIG: i32 = 1009;
+pub const GET_CONTROLLER_CONFIG: i32 = 1010;
+pub const RETIRE_REPLICAS: i32 = 1011;
+pub const REPORT: i32 = 7201;
+pub const SET_CONTROLLER_PEERS: i32 = 7202;

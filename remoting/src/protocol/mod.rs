@@ -9,9 +9,13 @@
 //! | [`pop`], [`retries`], [`timers`], [`transactions`]: their delivery | |
 //! | [`members`], [`locks`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
+//! | [`replication`]: its replicas | |
+//!
+//! A controller hears from operators in [`controller`], and from brokers in [`roster`].
 
 pub mod code;
 pub mod config;
+pub mod controller;
 pub mod groups;
 pub mod kv;
 pub mod locks;
@@ -21,7 +25,9 @@ pub mod offsets;
 pub mod pop;
 pub mod pull;
 pub mod registration;
+pub mod replication;
 pub mod retries;
+pub mod roster;
 pub mod route;
 pub mod send;
 pub mod stats;

@@ -1,0 +1,3 @@
+//! The controller: one Raft group that elects masters.
+
+pub mod election;

@@ -13,6 +13,7 @@ use apogee_remoting::{
         offsets::{Boundary, GetQueueEnd, NewOffsets, Offset, ResetOffsets, SearchOffset},
         pop::SetConsumeMode,
         pull::{Pull, Pulled},
+        replication::{BrokerEpochs, HaStatus},
         stats::{GetGroupStats, GetTopicStats, GroupStats, TopicStats},
         status::{self, PULL_NO_MATCH, PULL_NOTHING_NEW, PULL_OFFSET_MOVED, SUCCESS},
         topics::{DeleteTopic, UpdateTopic},
@@ -62,6 +63,14 @@ impl Broker<'_> {
 
     pub async fn stats(self) -> Result<BTreeMap<String, String>, Error> {
         Ok(self.0.json::<Table>(code::GET_BROKER_STATS, &()).await?.table)
+    }
+
+    pub async fn ha_status(self) -> Result<HaStatus, Error> {
+        self.0.json(code::GET_HA_STATUS, &()).await
+    }
+
+    pub async fn epochs(self) -> Result<BrokerEpochs, Error> {
+        self.0.json(code::GET_EPOCHS, &()).await
     }
 
     pub async fn topic_stats(self, topic: &TopicName) -> Result<TopicStats, Error> {

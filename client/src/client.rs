@@ -13,7 +13,7 @@ use apogee_remoting::protocol::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Broker, Error, NameServer,
+    Broker, Controller, Error, NameServer,
     server::{Pool, Server},
 };
 
@@ -32,6 +32,10 @@ impl Client {
 
     pub fn broker<'a>(&'a self, address: &'a str) -> Broker<'a> {
         Broker(self.server(address))
+    }
+
+    pub fn controller<'a>(&'a self, address: &'a str) -> Controller<'a> {
+        Controller(self.server(address))
     }
 
     /// All of them. They do not talk to each other, so a change must go to each.

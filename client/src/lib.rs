@@ -1,12 +1,13 @@
 //! How our programs talk to a cluster, ours or RocketMQ's.
 //!
 //! - [`Client`] keeps the connections, and asks whichever name server answers.
-//! - [`NameServer`] and [`Broker`] are the typed calls to one server.
+//! - [`NameServer`], [`Broker`] and [`Controller`] are the typed calls to one server.
 //! - [`Message`] is what [`Client::send`] sends, and [`Stored`] what pulls and lookups return.
 //! - [`Registrar`] keeps a broker's routes on the name servers.
 
 mod broker;
 mod client;
+mod controller;
 mod delivery;
 mod error;
 mod message;
@@ -17,6 +18,7 @@ mod server;
 
 pub use broker::{Broker, PullOutcome};
 pub use client::Client;
+pub use controller::Controller;
 pub use error::{Error, Failure};
 pub use message::{BodyError, Message, Stored};
 pub use name_server::NameServer;

@@ -16,7 +16,7 @@ use apogee_remoting::{
         replication::{BrokerEpochs, HaStatus},
         stats::{GetGroupStats, GetTopicStats, GroupStats, TopicStats},
         status::{self, PULL_NO_MATCH, PULL_NOTHING_NEW, PULL_OFFSET_MOVED, SUCCESS},
-        topics::{DeleteTopic, UpdateTopic},
+        topics::{DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
     },
 };
 
@@ -35,7 +35,15 @@ pub struct PullOutcome {
     pub next_offset: QueueOffset,
 }
 
-impl Broker<'_> {
+impl<'a> Broker<'a> {
+    pub fn address(self) -> &'a str {
+        self.0.address
+    }
+
+    pub async fn topic(self, topic: &TopicName) -> Result<TopicConfig, Error> {
+        self.0.json(code::GET_TOPIC, &GetTopic { topic: topic.clone() }).await
+    }
+
     pub async fn update_topic(self, request: &UpdateTopic) -> Result<(), Error> {
         self.0.order(code::UPDATE_TOPIC, request, &[]).await
     }

@@ -1,12 +1,10 @@
 //! `clusterList` and `updateBrokerConfig`.
 
-use std::time::Duration;
-
 use apogee_common::Timestamp;
 
 use super::{
     Error,
-    flags::{Brokers, Switch},
+    flags::{Brokers, Interval, Switch},
     output::{NONE, Output, row},
 };
 use crate::operations::{Admin, BrokerReport, Scope};
@@ -19,28 +17,25 @@ pub struct ClusterList {
     /// Show yesterday's and today's totals instead
     #[arg(short = 'm', long = "moreStats")]
     totals: bool,
-    /// Print again every so many seconds
-    #[arg(short = 'i', long = "interval", value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: Option<u32>,
+    #[command(flatten)]
+    interval: Interval,
 }
 
 impl ClusterList {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        loop {
+        let print = async || {
             let brokers = admin.brokers(self.cluster.as_deref()).await?;
             if self.totals {
                 out.table(&TOTALS, brokers.value.iter().map(totals))?;
             } else {
                 out.table(&LOAD, brokers.value.iter().map(load))?;
             }
-            match (self.seconds, brokers.failures.check()) {
-                (None, outcome) => return Ok(outcome?),
-                (Some(seconds), outcome) => {
-                    outcome.or_else(|error| out.line(error))?;
-                    tokio::time::sleep(Duration::from_secs(seconds.into())).await;
-                }
+            match brokers.failures.check() {
+                Err(error) if self.interval.seconds.is_some() => Ok(out.line(error)?),
+                outcome => Ok(outcome?),
             }
-        }
+        };
+        self.interval.repeat(print).await
     }
 }
 

@@ -1,8 +1,11 @@
 //! Flags and kinds of value that several commands share.
 
+use std::time::Duration;
+
 use apogee_common::Timestamp;
 use jiff::{Span, SpanRelativeTo, civil::DateTime, tz::TimeZone};
 
+use super::Error;
 use crate::operations::{MAX_LISTED, Scope};
 
 #[derive(Debug, clap::Args)]
@@ -26,6 +29,38 @@ impl Brokers {
 }
 
 #[derive(Debug, clap::Args)]
+#[group(required = true)]
+pub struct BrokerNames {
+    /// The master and slaves with this broker name
+    #[arg(short = 'b', long = "brokerName")]
+    pub name: Option<String>,
+    /// Without -b, all of this cluster
+    #[arg(short = 'c', long = "clusterName")]
+    pub cluster: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Interval {
+    /// Print again every so many seconds
+    #[arg(short = 'i', long = "interval", value_parser = clap::value_parser!(u32).range(1..))]
+    pub seconds: Option<u32>,
+}
+
+impl Interval {
+    /// Prints once or, with the flag, until that fails.
+    pub async fn repeat(
+        &self,
+        mut print: impl AsyncFnMut() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        loop {
+            print().await?;
+            let Some(seconds) = self.seconds else { return Ok(()) };
+            tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
 pub struct Limit {
     /// List at most so many
     #[arg(id = "limit", long, value_name = "N", default_value_t = 50)]
@@ -43,6 +78,11 @@ impl std::str::FromStr for Switch {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.to_ascii_lowercase().parse().map(Self)
     }
+}
+
+/// From `host:port` joined by `;`.
+pub fn addresses(list: &str) -> Vec<String> {
+    list.split(';').map(str::trim).filter(|address| !address.is_empty()).map(Into::into).collect()
 }
 
 /// Milliseconds since 1970, or local time in RocketMQ's notation.

@@ -32,14 +32,10 @@ impl ById {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         for id in self.ids {
             match (id.parse::<MessageId>(), &self.topic) {
-                (Ok(MessageId { broker, offset }), topic) => {
-                    let address = broker.to_string();
-                    let found = admin
-                        .client()
-                        .broker(&address)
-                        .find_by_offset(topic.as_ref(), offset)
-                        .await?;
-                    print(found.first().ok_or(Error::NoMessage(id))?, out)?;
+                (Ok(offset_id), topic) => {
+                    let cluster = self.cluster.as_deref();
+                    let found = admin.find_by_id(offset_id, topic.as_ref(), cluster).await?;
+                    print(&found.ok_or(Error::NoMessage(id))?, out)?;
                 }
                 (Err(_), Some(topic)) => {
                     let (topic, cluster) = (topic.clone(), self.cluster.clone());

@@ -1,6 +1,7 @@
 //! `mqadmin`: RocketMQ's commands, flags and columns. `docs/mqadmin.md` describes them.
 
 mod brokers;
+mod controllers;
 mod flags;
 mod groups;
 mod lookup;
@@ -9,6 +10,7 @@ mod name_servers;
 mod offsets;
 mod output;
 mod progress;
+mod replicas;
 mod retries;
 mod timers;
 mod topics;
@@ -57,8 +59,26 @@ pub enum Command {
     ClusterList(On<brokers::ClusterList>),
     /// Change a key of running brokers
     UpdateBrokerConfig(On<brokers::UpdateConfig>),
+    /// Show how far slaves have copied their master's log
+    HaStatus(On<replicas::Status>),
+    /// Show where each master's term begins and ends in the replicas' logs
+    GetBrokerEpoch(On<replicas::Epochs>),
+    /// Show which replica is the master, and which are in sync
+    GetSyncStateSet(On<controllers::ShowInSync>),
+    /// Make another replica the master
+    ElectMaster(On<controllers::Elect>),
+    /// Have the controller forget replicas
+    CleanBrokerMetadata(On<controllers::Retire>),
+    /// Show the controller's nodes and its leader
+    GetControllerMetaData(On<controllers::Nodes>),
+    /// Print the config of nodes of the controller
+    GetControllerConfig(On<controllers::Nodes>),
+    /// Change which nodes the controller consists of
+    UpdateControllerPeers(On<controllers::SetPeers>),
     /// Create a topic, or replace its settings
     UpdateTopic(On<topics::Update>),
+    /// Change a topic's permission, and nothing else
+    UpdateTopicPerm(On<topics::UpdatePermission>),
     /// Delete a topic from a cluster
     DeleteTopic(On<topics::Delete>),
     /// List the topics
@@ -126,9 +146,8 @@ impl<F: clap::Args> On<F> {
         out: &mut Output<'_>,
         command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let list = self.name_servers.unwrap_or_default();
-        let addresses = list.split(';').map(str::trim).filter(|address| !address.is_empty());
-        command(self.flags, &Admin::new(addresses.map(Into::into).collect()), out).await
+        let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());
+        command(self.flags, &Admin::new(name_servers), out).await
     }
 }
 
@@ -142,6 +161,9 @@ impl Command {
                 all.get_subcommands().find(|c| given.eq_ignore_ascii_case(c.get_name()))
         {
             *given = known.get_name().into();
+            if matches!(known.get_name(), "electMaster" | "cleanBrokerMetadata") {
+                args.iter_mut().for_each(spell_out_broker_name);
+            }
         }
         Self::try_parse_from(args)
     }
@@ -151,7 +173,16 @@ impl Command {
         match self {
             Self::ClusterList(on) => on.run(out, brokers::ClusterList::run).await,
             Self::UpdateBrokerConfig(on) => on.run(out, brokers::UpdateConfig::run).await,
+            Self::HaStatus(on) => on.run(out, replicas::Status::run).await,
+            Self::GetBrokerEpoch(on) => on.run(out, replicas::Epochs::run).await,
+            Self::GetSyncStateSet(on) => on.run(out, controllers::ShowInSync::run).await,
+            Self::ElectMaster(on) => on.run(out, controllers::Elect::run).await,
+            Self::CleanBrokerMetadata(on) => on.run(out, controllers::Retire::run).await,
+            Self::GetControllerMetaData(on) => on.run(out, controllers::Nodes::metadata).await,
+            Self::GetControllerConfig(on) => on.run(out, controllers::Nodes::config).await,
+            Self::UpdateControllerPeers(on) => on.run(out, controllers::SetPeers::run).await,
             Self::UpdateTopic(on) => on.run(out, topics::Update::run).await,
+            Self::UpdateTopicPerm(on) => on.run(out, topics::UpdatePermission::run).await,
             Self::DeleteTopic(on) => on.run(out, topics::Delete::run).await,
             Self::TopicList(on) => on.run(out, topics::List::run).await,
             Self::TopicRoute(on) => on.run(out, topics::ShowRoute::run).await,
@@ -180,6 +211,14 @@ impl Command {
                     .await
             }
         }
+    }
+}
+
+/// clap has no short flags of two letters, and would read RocketMQ's `-bn` as `-b n`.
+fn spell_out_broker_name(arg: &mut OsString) {
+    let rest = arg.to_str().and_then(|arg| arg.strip_prefix("-bn"));
+    if let Some(rest) = rest.filter(|rest| rest.is_empty() || rest.starts_with('=')) {
+        *arg = format!("--brokerName{rest}").into();
     }
 }
 

@@ -24,6 +24,18 @@ impl Output<'_> {
         writeln!(self.0, "{}", printable(&text.to_string()))
     }
 
+    /// One line, with tabs between the cells.
+    pub fn tabbed(&mut self, cells: Vec<String>) -> io::Result<()> {
+        let cells: Vec<_> = cells.iter().map(|cell| printable(cell)).collect();
+        writeln!(self.0, "{}", cells.join("\t"))
+    }
+
+    /// An empty line, then a line for each name and its value.
+    pub fn fields(&mut self, fields: &[(&str, &dyn Display)]) -> io::Result<()> {
+        self.line("")?;
+        fields.iter().try_for_each(|(name, value)| self.tabbed(row![format!("#{name}"), value]))
+    }
+
     /// Columns are as wide as their contents: a name that was cut short could not be pasted.
     pub fn table(
         &mut self,
@@ -80,6 +92,11 @@ impl Output<'_> {
 
 pub fn or_none(text: &str) -> &str {
     if text.is_empty() { NONE } else { text }
+}
+
+/// For a field that RocketMQ's tool prints even when it has no value.
+pub fn or_null(value: Option<impl Display>) -> String {
+    value.map_or("null".into(), |value| value.to_string())
 }
 
 /// Escapes what could move the cursor, start a line or reverse the text around it.

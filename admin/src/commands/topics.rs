@@ -1,4 +1,4 @@
-//! `updateTopic`, `deleteTopic`, `topicList`, `topicRoute` and `topicStatus`.
+//! `updateTopic`, `updateTopicPerm`, `deleteTopic`, `topicList`, `topicRoute` and `topicStatus`.
 
 use apogee_common::{Permission, TopicName, TopicSettings};
 use apogee_remoting::protocol::{route::Route, topics::UpdateTopic};
@@ -9,7 +9,7 @@ use super::{
     flags::{Brokers, Switch},
     output::{NONE, Output, local_time, row},
 };
-use crate::operations::{self, Admin};
+use crate::operations::{self, Admin, PermissionChange};
 
 const QUEUES: std::ops::RangeInclusive<i64> = 0..=TopicSettings::MAX_QUEUES as i64;
 
@@ -58,16 +58,56 @@ impl Update {
             out.line(format_args!("create topic to {address} success."))?;
         }
         updated.failures.check()?;
-        let letter = |bit, letter| if settings.permission.allows(bit) { letter } else { '-' };
-        let perm = String::from_iter([
-            letter(Permission::READ, 'R'),
-            letter(Permission::WRITE, 'W'),
-            letter(Permission::INHERIT, 'X'),
-        ]);
-        Ok(out.line(format_args!(
-            "TopicConfig [topicName={topic}, readQueueNums={read_queues}, \
-             writeQueueNums={write_queues}, perm={perm}, topicSysFlag={sys_flag}, order={ordered}]"
-        ))?)
+        Ok(out.line(describe(&topic, &settings))?)
+    }
+}
+
+fn describe(topic: &TopicName, settings: &TopicSettings) -> String {
+    let TopicSettings { read_queues, write_queues, sys_flag, ordered, .. } = settings;
+    let letter = |bit, letter| if settings.permission.allows(bit) { letter } else { '-' };
+    let perm = String::from_iter([
+        letter(Permission::READ, 'R'),
+        letter(Permission::WRITE, 'W'),
+        letter(Permission::INHERIT, 'X'),
+    ]);
+    format!(
+        "TopicConfig [topicName={topic}, readQueueNums={read_queues}, \
+         writeQueueNums={write_queues}, perm={perm}, topicSysFlag={sys_flag}, order={ordered}]"
+    )
+}
+
+#[derive(Debug, clap::Args)]
+pub struct UpdatePermission {
+    /// One master, as host:port
+    #[arg(short = 'b', long = "brokerAddr")]
+    address: Option<String>,
+    /// Every master of this cluster that holds the topic
+    #[arg(short = 'c', long = "clusterName", required_unless_present = "address")]
+    cluster: Option<String>,
+    /// The topic
+    #[arg(short, long)]
+    topic: TopicName,
+    /// The sum of 4 (read), 2 (write) and 1 (inherit)
+    #[arg(short, long, value_parser = value_parser!(u8).range(0..=7))]
+    perm: u8,
+}
+
+impl UpdatePermission {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let (topic, new) = (self.topic, Permission(self.perm));
+        let (cluster, only) = (self.cluster.as_deref(), self.address.as_deref());
+        let changed = admin.set_topic_permission(&topic, new, cluster, only).await?;
+        for (address, PermissionChange { old, settings }) in changed.value {
+            if only.is_some() && old == new {
+                out.line("new perm equals to the old one!")?;
+                continue;
+            }
+            out.line(format_args!("update topic perm from {old} to {new} in {address} success."))?;
+            if only.is_some() {
+                out.line(format_args!("{}.", describe(&topic, &settings)))?;
+            }
+        }
+        Ok(changed.failures.check()?)
     }
 }
 

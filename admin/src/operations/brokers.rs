@@ -1,13 +1,17 @@
-//! Brokers: their figures, their config, and which of them a change goes to.
+//! Brokers: their figures, their config, and which of them a request goes to.
 
 use std::collections::BTreeMap;
 
 use apogee_client::Broker;
+use apogee_remoting::protocol::{
+    replication::{BrokerEpochs, HaStatus},
+    route::MASTER_ID,
+};
 use futures_util::future::join_all;
 
-use super::{Admin, Error, Failures, Partial, gather};
+use super::{Admin, Answers, Error, Failures, Partial, gather};
 
-/// The brokers that a change is for.
+/// The brokers that a request is for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Scope {
     Address(String),
@@ -15,6 +19,10 @@ pub enum Scope {
     Masters(String),
     /// The masters and slaves of a cluster.
     All(String),
+    /// The slaves of a cluster.
+    Slaves(String),
+    /// The master and slaves that have a broker name.
+    Named(String),
 }
 
 #[derive(Debug, Clone)]
@@ -58,12 +66,51 @@ impl Admin {
         self.change(scope, async |broker| broker.update_config(key, value).await).await
     }
 
+    pub async fn broker_names(&self, cluster: &str) -> Result<Vec<String>, Error> {
+        Ok(self.brokers_in(Some(cluster)).await?.into_iter().map(|group| group.name).collect())
+    }
+
+    pub async fn ha_status(&self, scope: &Scope) -> Result<Answers<HaStatus>, Error> {
+        self.ask(scope, async |broker| broker.ha_status().await).await
+    }
+
+    pub async fn epochs(&self, scope: &Scope) -> Result<Answers<BrokerEpochs>, Error> {
+        self.ask(scope, async |broker| {
+            let mut history = broker.epochs().await?;
+            // RocketMQ's brokers give the open epoch the greatest possible end.
+            if let Some(open) = history.epochs.last_mut() {
+                open.end = history.log_end;
+            }
+            Ok(history)
+        })
+        .await
+    }
+
     pub(super) async fn change(
         &self,
         scope: &Scope,
         apply: impl AsyncFn(Broker<'_>) -> Result<(), apogee_client::Error>,
     ) -> Result<Partial<Vec<String>>, Error> {
-        let addresses: Vec<Result<String, Error>> = match scope {
+        let done = self.ask(scope, apply).await?;
+        Ok(done.map(|done| done.into_iter().map(|(address, ())| address).collect()))
+    }
+
+    async fn ask<T>(
+        &self,
+        scope: &Scope,
+        call: impl AsyncFn(Broker<'_>) -> Result<T, apogee_client::Error>,
+    ) -> Result<Answers<T>, Error> {
+        let calls = self.addresses(scope).await?.into_iter().map(async |address| {
+            let address = address?;
+            let answer = call(self.client.broker(&address)).await?;
+            Ok((address, answer))
+        });
+        Ok(gather(calls).await)
+    }
+
+    /// A master that is missing has an error in its place.
+    async fn addresses(&self, scope: &Scope) -> Result<Vec<Result<String, Error>>, Error> {
+        Ok(match scope {
             Scope::Address(address) => vec![Ok(address.clone())],
             Scope::Masters(cluster) => {
                 let groups = self.brokers_in(Some(cluster)).await?.into_iter();
@@ -73,12 +120,19 @@ impl Admin {
                 let groups = self.brokers_in(Some(cluster)).await?.into_iter();
                 groups.flat_map(|group| group.addresses.into_values().map(Ok)).collect()
             }
-        };
-        let calls = addresses.into_iter().map(async |address| {
-            let address = address?;
-            apply(self.client.broker(&address)).await?;
-            Ok(address)
-        });
-        Ok(gather(calls).await)
+            Scope::Slaves(cluster) => {
+                let groups = self.brokers_in(Some(cluster)).await?.into_iter();
+                let members = groups.flat_map(|group| group.addresses);
+                members.filter(|(id, _)| *id != MASTER_ID).map(|(_, at)| Ok(at)).collect()
+            }
+            Scope::Named(name) => {
+                let group = self.client.clusters().await?.brokers.remove(name);
+                let group = group.ok_or_else(|| Error::NoBroker {
+                    name_server: "the name server".into(),
+                    broker: name.clone(),
+                })?;
+                group.addresses.into_values().map(Ok).collect()
+            }
+        })
     }
 }

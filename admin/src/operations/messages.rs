@@ -3,10 +3,11 @@
 use std::{collections::VecDeque, ops::Range};
 
 use apogee_client::{Client, Stored};
-use apogee_common::{Permission, QueueId, QueueOffset, Timestamp, TopicName};
+use apogee_common::{MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicName};
 use apogee_remoting::protocol::{MessageQueue, lookup::FindByKey};
+use futures_util::future::join_all;
 
-use super::{Admin, Error, Partial, gather};
+use super::{Admin, Error, Partial, gather, masters::named_by};
 
 const PULL_BATCH: u64 = 32;
 
@@ -74,6 +75,31 @@ impl Admin {
             return Err(Error::NoQueue(selection.topic));
         }
         Ok(Reader { client: &self.client, selection, queues, unread: None })
+    }
+
+    /// Asks the broker that the id names. While that one is down its replicas have the message at
+    /// the same offset, but the name servers may no longer say which they are.
+    pub async fn find_by_id(
+        &self,
+        id: MessageId,
+        topic: Option<&TopicName>,
+        cluster: Option<&str>,
+    ) -> Result<Option<Stored>, Error> {
+        let find = async |address: &str| {
+            self.client.broker(address).find_by_offset(topic, id.offset).await
+        };
+        let named = id.broker.to_string();
+        let silence = match find(&named).await {
+            Err(error) if error.is_unanswered() => error,
+            found => return Ok(found?.into_iter().next()),
+        };
+        let groups = self.brokers_in(cluster).await.unwrap_or_default();
+        let groups = named_by(id, &groups).map_or(&groups[..], std::slice::from_ref);
+        let others =
+            groups.iter().filter_map(|group| group.addresses.values().find(|at| **at != named));
+        let answers = join_all(others.map(|address| find(address))).await;
+        let mut found = answers.into_iter().flatten().flatten();
+        Ok(Some(found.find(|message| message.record().id() == id).ok_or(silence)?))
     }
 
     /// The newest messages with the key, oldest first.

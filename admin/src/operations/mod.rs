@@ -1,6 +1,7 @@
 //! Operations on a cluster, as methods of [`Admin`].
 
 mod brokers;
+mod controllers;
 mod groups;
 mod masters;
 mod messages;
@@ -17,11 +18,13 @@ use apogee_client::{Broker, Client};
 use apogee_common::{GroupName, TopicName};
 use apogee_remoting::protocol::route::BrokerGroup;
 pub use brokers::{BrokerReport, Scope};
+pub use controllers::Controllers;
 use futures_util::future::join_all;
 pub use groups::{GroupReport, Oldest, in_flight, lag};
 pub use masters::{Listing, MAX_LISTED};
 pub use messages::{KeyQuery, Reader, Selection};
 pub use timers::TimerChange;
+pub use topics::PermissionChange;
 
 /// The group that every broker has for tools to read with.
 pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
@@ -35,6 +38,12 @@ pub enum Error {
     NoCluster { name: String, known: Vec<String> },
     #[error("the broker {0} has no master")]
     NoMaster(String),
+    #[error("{address} is not a master that holds the topic {topic}")]
+    NotMaster { address: String, topic: TopicName },
+    #[error("{0}: this node of the controller knows no leader")]
+    NoLeader(String),
+    #[error("the controller knows none of the brokers {0:?}")]
+    NotControlled(Vec<String>),
     #[error("{name_server} knows no broker {broker:?}")]
     NoBroker { name_server: String, broker: String },
     #[error("the topic {0} has no readable queue that fits")]
@@ -67,11 +76,18 @@ pub struct Partial<T> {
     pub failures: Failures,
 }
 
+/// Each with the address of the server that gave it.
+pub type Answers<T> = Partial<Vec<(String, T)>>;
+
 #[must_use]
 #[derive(Debug, Default)]
 pub struct Failures(Vec<Error>);
 
 impl Failures {
+    pub fn append(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn check(self) -> Result<(), Error> {
         if self.0.is_empty() { Ok(()) } else { Err(Error::Several(self.0)) }
     }

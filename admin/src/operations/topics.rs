@@ -2,10 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use apogee_common::{GroupName, TopicName};
+use apogee_common::{GroupName, Permission, TopicName, TopicSettings};
 use apogee_remoting::protocol::{kv::ORDERED_TOPICS, stats::TopicStats, topics::UpdateTopic};
 
-use super::{Admin, Error, Partial, Scope, gather};
+use super::{Admin, Answers, Error, Partial, Scope, gather};
+
+#[derive(Debug, Clone)]
+pub struct PermissionChange {
+    pub old: Permission,
+    /// As they are now, but for the attributes.
+    pub settings: TopicSettings,
+}
 
 impl Admin {
     /// Creates or changes a topic. Returns the addresses of the brokers that have it now.
@@ -45,6 +52,37 @@ impl Admin {
                 .await
         })
         .await
+    }
+
+    /// Changes the permission alone, on the masters that hold the topic or on the one at `address`.
+    pub async fn set_topic_permission(
+        &self,
+        topic: &TopicName,
+        permission: Permission,
+        cluster: Option<&str>,
+        address: Option<&str>,
+    ) -> Result<Answers<PermissionChange>, Error> {
+        let mut groups = self.brokers_of(topic, cluster).await?;
+        if let Some(address) = address {
+            groups.retain(|group| group.master() == Some(address));
+            if groups.is_empty() {
+                return Err(Error::NotMaster { address: address.into(), topic: topic.clone() });
+            }
+        }
+        let calls = groups.iter().map(async |group| {
+            let master = self.master(group)?;
+            // The route would not do: it lacks `order`, and its permission may be masked.
+            let old = master.topic(topic).await?;
+            let settings = TopicSettings {
+                write_queues: old.write_queues,
+                sys_flag: old.sys_flag,
+                ordered: old.ordered,
+                ..TopicSettings::new(old.read_queues, permission)
+            };
+            master.update_topic(&UpdateTopic::new(topic.clone(), &settings)).await?;
+            Ok((master.address().into(), PermissionChange { old: old.permission, settings }))
+        });
+        Ok(gather(calls).await)
     }
 
     /// The route stays if a master could not delete the topic.

@@ -1,8 +1,10 @@
 //! `mqadmin`'s commands, in cases that are hard to bring about on real brokers.
 
 mod backlog;
+mod controllers;
 mod delivery;
 mod mock;
+mod replicas;
 
 use mock::Cluster;
 

@@ -1,6 +1,7 @@
 //! A real name server, and brokers with one queue of fixed messages.
 
 use std::{
+    collections::BTreeMap,
     net::SocketAddr,
     ops::Range,
     sync::{Arc, Mutex},
@@ -24,7 +25,7 @@ use apogee_remoting::{
     server::{Listener, Refusal, Replies, Reply, Session},
 };
 use tempfile::TempDir;
-use tokio::sync::watch;
+use tokio::{net::TcpSocket, sync::watch};
 
 use crate::backlog::Backlog;
 
@@ -35,11 +36,18 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Cluster {
     name_server: NameServer,
-    brokers: Vec<Registrar>,
+    /// By broker name and id.
+    brokers: BTreeMap<(String, u64), Registrar>,
 }
 
 impl Cluster {
     pub async fn start() -> Self {
+        let mut cluster = Self::empty().await;
+        cluster.add("sound", true).await;
+        cluster
+    }
+
+    pub async fn empty() -> Self {
         let config = NameServerConfig {
             bind_address: [127, 0, 0, 1].into(),
             listen_port: 0,
@@ -47,9 +55,7 @@ impl Cluster {
             ..NameServerConfig::default()
         };
         let name_server = NameServer::start(config).await.expect("a start");
-        let mut cluster = Self { name_server, brokers: Vec::new() };
-        cluster.add("sound", true).await;
-        cluster
+        Self { name_server, brokers: BTreeMap::new() }
     }
 
     /// A broker that is not `available` refuses everything.
@@ -66,41 +72,96 @@ impl Cluster {
     ) -> SocketAddr {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).expect("a free port");
         let address = listener.address();
-        let topics = ["t"].into_iter().chain((!backlog.is_empty()).then_some("%DLQ%g"));
-        let backlog = Arc::new(Mutex::new(Backlog::new(name, address, backlog)));
-        tokio::spawn(listener.serve(PATIENCE, move |_| Broker {
-            name,
-            address,
-            available,
-            backlog: backlog.clone(),
-        }));
+        let topics: &[_] = if backlog.is_empty() { &["t"] } else { &["t", "%DLQ%g"] };
+        let backlog = Mutex::new(Backlog::new(name, address, backlog));
+        let broker = Broker { name, address, available, backlog };
+        serve(listener, move |frame, reply| broker.answer(frame, reply));
+        self.register(name, 0, address, topics).await;
+        address
+    }
+
+    pub async fn register(&mut self, name: &str, id: u64, address: SocketAddr, topics: &[&str]) {
         let config = RegistrarConfig {
             name_servers: vec![self.name_server.address().to_string()],
             cluster: "c".into(),
             broker_name: name.into(),
-            broker_id: 0,
+            broker_id: id,
             address: address.to_string(),
             ha_address: String::new(),
             period: PATIENCE,
             limit: PATIENCE,
         };
-        let topics = topics.map(|name| {
+        let topics = topics.iter().map(|name| {
             (name.parse().expect("a name"), TopicSettings::new(1, Permission::READ_WRITE))
         });
         let registrar = Registrar::start(config, watch::channel(Arc::new(topics.collect())).1);
         assert!(registrar.announced(PATIENCE).await);
-        self.brokers.push(registrar);
-        address
+        self.brokers.insert((name.into(), id), registrar);
+    }
+
+    /// Takes a broker out of the routes.
+    pub async fn lose(&mut self, name: &str, id: u64) {
+        self.brokers.remove(&(name.into(), id)).expect("a broker").stop().await;
     }
 
     /// What the command printed, with columns one space apart, and its error.
     pub async fn mqadmin(&self, args: &str) -> (Vec<String>, Option<String>) {
+        let (text, error) = self.verbatim(args).await;
+        let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        (text.lines().map(squeeze).collect(), error)
+    }
+
+    pub async fn verbatim(&self, args: &str) -> (String, Option<String>) {
         let line = format!("mqadmin {args} -n {}", self.name_server.address());
         let mut out = Vec::new();
         let outcome = Command::from_args(line.split(' ')).expect("valid flags").run(&mut out).await;
-        let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-        let lines = String::from_utf8_lossy(&out).lines().map(squeeze).collect();
-        (lines, outcome.err().map(|error| error.to_string()))
+        (String::from_utf8_lossy(&out).into(), outcome.err().map(|error| error.to_string()))
+    }
+}
+
+/// Starts a server that answers as the test says.
+pub fn scripted(
+    answer: impl Fn(&Frame<'_>, Reply<'_>) -> Result<(), Refusal> + Send + Sync + 'static,
+) -> SocketAddr {
+    serve(Listener::bind(([127, 0, 0, 1], 0).into()).expect("a free port"), answer)
+}
+
+fn serve(
+    listener: Listener,
+    answer: impl Fn(&Frame<'_>, Reply<'_>) -> Result<(), Refusal> + Send + Sync + 'static,
+) -> SocketAddr {
+    let (address, answer) = (listener.address(), Arc::new(answer));
+    tokio::spawn(listener.serve(PATIENCE, move |_| Scripted(answer.clone())));
+    address
+}
+
+/// A port that refuses connections, and that nothing else can take while the socket is kept.
+pub fn dead() -> (TcpSocket, SocketAddr) {
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.bind(([127, 0, 0, 1], 0).into()).expect("a free port");
+    let address = socket.local_addr().expect("an address");
+    (socket, address)
+}
+
+/// A broker with the messages that the master at `origin` stored.
+pub fn replica_of(name: &'static str, origin: SocketAddr) -> SocketAddr {
+    let backlog = Mutex::new(Backlog::new(name, origin, &[]));
+    let broker = Broker { name, address: origin, available: true, backlog };
+    scripted(move |frame, reply| broker.answer(frame, reply))
+}
+
+struct Scripted<F>(Arc<F>);
+
+impl<F> Session for Scripted<F>
+where
+    F: Fn(&Frame<'_>, Reply<'_>) -> Result<(), Refusal> + Send + Sync + 'static,
+{
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        for frame in frames {
+            if let Err(refusal) = self.0(&frame, replies.to(frame.head())) {
+                replies.to(frame.head()).refuse(&refusal);
+            }
+        }
     }
 }
 
@@ -108,17 +169,7 @@ struct Broker {
     name: &'static str,
     address: SocketAddr,
     available: bool,
-    backlog: Arc<Mutex<Backlog>>,
-}
-
-impl Session for Broker {
-    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
-        for frame in frames {
-            if let Err(refusal) = self.answer(&frame, replies.to(frame.head())) {
-                replies.to(frame.head()).refuse(&refusal);
-            }
-        }
-    }
+    backlog: Mutex<Backlog>,
 }
 
 impl Broker {
@@ -137,6 +188,10 @@ impl Broker {
                 let index = FoundByKey { indexed_at: Timestamp(0), indexed_offset: LogOffset(0) };
                 // As if all keys had one hash.
                 reply.ok(&index, &self.records(HELD));
+            }
+            code::FIND_BY_OFFSET => {
+                let LogOffset(n) = frame.header::<FindByOffset>()?.offset;
+                reply.ok(&(), &self.records(n..n + 1));
             }
             code::SEND_SHORT => {
                 let id = MessageId { broker: self.address, offset: LogOffset(0) };

@@ -34,7 +34,11 @@ struct Replicas {
     inner: Option<Box<Self>>,
 }
 
-impl Controller<'_> {
+impl<'a> Controller<'a> {
+    pub fn address(self) -> &'a str {
+        self.0.address
+    }
+
     pub async fn metadata(self) -> Result<ControllerMetadata, Error> {
         self.0.fields(code::GET_CONTROLLER_METADATA, &()).await
     }

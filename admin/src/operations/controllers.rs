@@ -1,6 +1,6 @@
 //! The controller: finding its leader, and what operators ask of it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use apogee_client::{Client, Controller};
 use apogee_remoting::protocol::{
@@ -10,6 +10,9 @@ use apogee_remoting::protocol::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use super::{Admin, Answers, Error, gather};
+
+/// The leader answers only once each new node has caught up, or has failed to.
+const PEERS_LIMIT: Duration = Duration::from_secs(60);
 
 /// A controller, known by some of its nodes.
 pub struct Controllers<'a> {
@@ -68,7 +71,9 @@ impl Controllers<'_> {
     }
 
     pub async fn set_peers(&self, peers: &str) -> Result<(), Error> {
-        self.on_leader(async |leader| leader.set_peers(peers).await).await
+        let patient = Client::new(Vec::new(), PEERS_LIMIT);
+        self.on_leader(async |leader| patient.controller(leader.address()).set_peers(peers).await)
+            .await
     }
 
     /// Asks all nodes at once who leads, so that one that hangs costs no time. The call is made

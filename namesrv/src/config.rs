@@ -15,8 +15,6 @@ use apogee_common::config::{
 /// RocketMQ keeps these numbers in a Java `int`.
 const INT_MAX: u32 = i32::MAX as u32;
 
-const NO_CONTROLLER: &str =
-    "this name server has no controller, so no master would be elected; remove the key";
 const NO_ACCESS_CONTROL: &str = "this name server has no access control, so anyone who reaches it \
                                  could change routes; remove the key to run it open";
 
@@ -40,6 +38,7 @@ apogee_common::settings! {
         "orderMessageEnable" => ordered_routes: bool = false, FLAG;
         /// Every registration counts as a master's whole topic table, also one of RocketMQ's.
         "deleteTopicWithBrokerRegistration" => registrations_are_complete: bool = false, FLAG;
+        /// `mqnamesrv` runs a controller too, from the same file.
         "enableControllerInNamesrv" => enable_controller: bool = false, FLAG;
         "aclEnable" => acl_enable: bool = false, FLAG;
     }
@@ -52,12 +51,6 @@ impl NameServerConfig {
 
     /// Refuses values that the name server cannot live up to.
     pub fn check(&self) -> Result<(), ConfigError> {
-        if self.enable_controller {
-            Err(self.refuse("enableControllerInNamesrv", NO_CONTROLLER))
-        } else if self.acl_enable {
-            Err(self.refuse("aclEnable", NO_ACCESS_CONTROL))
-        } else {
-            Ok(())
-        }
+        if self.acl_enable { Err(self.refuse("aclEnable", NO_ACCESS_CONTROL)) } else { Ok(()) }
     }
 }

@@ -137,8 +137,6 @@ async fn a_damaged_kv_file_or_an_unkept_promise_stops_the_start() {
     assert!(
         error(NameServerConfig { acl_enable: true, ..config(&folder) }).await.contains("aclEnable")
     );
-    let controller = NameServerConfig { enable_controller: true, ..config(&folder) };
-    assert!(error(controller).await.contains("enableControllerInNamesrv"));
     fs::create_dir(folder.path().join("namesrv")).unwrap();
     fs::write(config(&folder).kv_config_path, r#"{"configTable":{"#).unwrap();
     assert!(error(config(&folder)).await.contains("kv.json\" is damaged"));

@@ -101,3 +101,11 @@ pub const GET_CONTROLLER_CONFIG: i32 = 1010;
 pub const RETIRE_REPLICAS: i32 = 1011;
 pub const REPORT: i32 = 7201;
 pub const SET_CONTROLLER_PEERS: i32 = 7202;
+
+// Between the nodes of a controller.
+pub const RAFT_INTRODUCE: i32 = 7211;
+pub const RAFT_APPEND: i32 = 7212;
+pub const RAFT_VOTE: i32 = 7213;
+pub const RAFT_PRE_VOTE: i32 = 7214;
+pub const RAFT_SNAPSHOT: i32 = 7215;
+pub const RAFT_TRANSFER: i32 = 7216;

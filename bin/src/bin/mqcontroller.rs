@@ -1,0 +1,42 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use apogee::{Outcome, StopSignals};
+use apogee_common::config::Settings;
+use apogee_controller::{Controller, ControllerConfig};
+use clap::Parser;
+
+/// Runs one node of a controller, which elects the masters of broker groups
+#[derive(Parser)]
+#[command(name = "mqcontroller", version)]
+struct Args {
+    /// Java properties, or TOML if the name ends in .toml
+    #[arg(short = 'c', long = "configFile", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print every key with its value, and exit
+    #[arg(short = 'p', long = "printConfigItem")]
+    print: bool,
+}
+
+fn main() -> ExitCode {
+    apogee::exit(run(Args::parse()))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn run(args: Args) -> Outcome {
+    apogee::start_logging()?;
+    let config: ControllerConfig = apogee::load_config(args.config.as_deref())?;
+    if args.print {
+        return Ok(apogee::say(config.to_properties())?);
+    }
+    let mut stop = StopSignals::listen()?;
+    let controller = Controller::start(config).await?;
+    // Scripts written for RocketMQ wait for these words.
+    let address = controller.address();
+    apogee::say(format_args!("The Controller Server boot success. address {address}\n"))?;
+    tokio::select! {
+        () = stop.received() => {}
+        failure = controller.failed() => return Err(failure.into()),
+    }
+    controller.stop().await;
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! The controller's keys. `docs/configuration.md` describes them for operators.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use apogee_common::config::{
+    ConfigError, Settings,
+    syntax::{FLAG, FilePath, Ip, NAME, Optional},
+    user_home,
+};
+use apogee_remoting::server::Listener;
+
+use crate::{
+    StartError,
+    peers::{Node, NodeName, Peers},
+};
+
+const NOT_A_PEER: &str = "it must be one of the ids in controllerDLegerPeers";
+const NO_ACCESS_CONTROL: &str = "this controller has no access control, so anyone who reaches it \
+                                 could change masters; remove the key to run it open";
+
+apogee_common::settings! {
+    /// What a controller reads at start.
+    pub struct ControllerConfig {
+        /// Nodes hear only those of the same group.
+        "controllerDLegerGroup" => group: String = "DefaultControllerGroup".into(), NAME;
+        /// The nodes that found the group. A lone one may have port 0, which takes any free port.
+        "controllerDLegerPeers" => peers: Vec<Node> =
+            vec![Node { name: "n0".into(), address: "127.0.0.1:9878".into() }], Peers;
+        /// Which of them this is. A lone one needs none.
+        "controllerDLegerSelfId" => self_id: Option<String> = None, Optional(NodeName);
+        /// Each node has a folder of its own in it.
+        "controllerStorePath" => store_path: PathBuf = user_home().join("DLedgerController"),
+            FilePath;
+        "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
+        /// A replica that may lack acknowledged messages is better than no master.
+        "enableElectUncleanMaster" => allows_unclean: bool = false, FLAG;
+        "aclEnable" => acl_enable: bool = false, FLAG;
+    }
+}
+
+impl ControllerConfig {
+    /// The one key that may be set over the network.
+    pub(crate) const LIVE_KEY: &str = "enableElectUncleanMaster";
+
+    /// Refuses values that the controller cannot live up to.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        if self.acl_enable {
+            return Err(self.refuse("aclEnable", NO_ACCESS_CONTROL));
+        }
+        self.own().map(drop)
+    }
+
+    pub(crate) fn own(&self) -> Result<&Node, ConfigError> {
+        let is_own = |node: &&Node| match &self.self_id {
+            Some(name) => *name == node.name,
+            None => self.peers.len() == 1,
+        };
+        let own = self.peers.iter().find(is_own);
+        own.ok_or_else(|| self.refuse("controllerDLegerSelfId", NOT_A_PEER))
+    }
+
+    /// Binds the node's port, and notes which it got.
+    pub(crate) fn listen(&mut self) -> Result<Listener, StartError> {
+        let own = self.own()?.clone();
+        let needs_v6 = own.host().starts_with('[') && self.bind_address.is_unspecified();
+        let ip = if needs_v6 { Ipv6Addr::UNSPECIFIED.into() } else { self.bind_address };
+        let listener = Listener::bind(SocketAddr::new(ip, own.port()))?;
+        for node in self.peers.iter_mut().filter(|node| **node == own) {
+            node.address = format!("{}:{}", own.host(), listener.address().port());
+        }
+        Ok(listener)
+    }
+}

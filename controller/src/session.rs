@@ -1,0 +1,136 @@
+//! The requests that a controller answers, from brokers, tools and its other nodes alike.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use apogee_common::config::Settings;
+use apogee_remoting::{
+    frame::{Frame, Frames},
+    header::Header,
+    json,
+    protocol::{code, config, status},
+    server::{Peer, PeerId, Refusal, Replies, Reply, Session},
+};
+use futures_util::TryFutureExt;
+use tokio::time::timeout;
+
+use crate::{
+    groups::Groups,
+    limits::{self, MAX_GROUPS},
+    raft::Inbound,
+};
+
+const MAX_WAIT: Duration = Duration::from_secs(10);
+/// Of a tool's request. The thread that parses it also sends heartbeats.
+const MAX_BODY_LEN: usize = 1 << 20;
+
+pub struct ControllerSession {
+    groups: Arc<Groups>,
+    connection: PeerId,
+    /// The broker names that were reported on it.
+    reported: BTreeSet<String>,
+    raft: Inbound,
+}
+
+impl Session for ControllerSession {
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        while !replies.is_full()
+            && let Some(frame) = frames.next()
+        {
+            if !frame.head().is_reply()
+                && let Err(refusal) = self.dispatch(&frame, replies)
+            {
+                replies.to(frame.head()).refuse(&refusal);
+            }
+        }
+    }
+}
+
+impl Drop for ControllerSession {
+    fn drop(&mut self) {
+        self.reported.iter().for_each(|name| self.groups.disconnect(name, self.connection));
+    }
+}
+
+impl ControllerSession {
+    pub fn new(groups: Arc<Groups>, peer: &Peer) -> Self {
+        let raft = Inbound::new(groups.consensus.clone());
+        Self { groups, connection: peer.id(), reported: BTreeSet::new(), raft }
+    }
+
+    fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
+        let (head, groups) = (frame.head(), self.groups.clone());
+        let nothing = |()| ((), Vec::new());
+        match head.code {
+            code::REPORT => self.report(frame, replies)?,
+            code::RAFT_INTRODUCE..=code::RAFT_TRANSFER => {
+                defer(frame, replies, self.raft.answer(frame)?.map_ok(|body| ((), body)));
+            }
+            code::GET_CONTROLLER_METADATA => replies.to(head).ok(&groups.metadata(), &[]),
+            code::GET_IN_SYNC_SETS => {
+                let sets = groups.in_sync_sets(json::from_slice(small_body(frame)?)?)?;
+                replies.to(head).ok(&(), &json::to_vec(&sets));
+            }
+            code::ELECT_MASTER => {
+                let elected = groups.elect(frame.header()?);
+                defer(frame, replies, elected.map_ok(|(it, group)| (it, json::to_vec(&group))));
+            }
+            code::RETIRE_REPLICAS => {
+                defer(frame, replies, groups.retire(frame.header()?).map_ok(nothing));
+            }
+            code::SET_CONTROLLER_PEERS => {
+                defer(frame, replies, groups.set_peers(frame.header()?).map_ok(nothing));
+            }
+            code::GET_CONTROLLER_CONFIG => {
+                replies.to(head).ok(&(), groups.config.lock().to_properties().as_bytes());
+            }
+            code::UPDATE_CONTROLLER_CONFIG => {
+                groups.update_config(config::parse(small_body(frame)?)?)?;
+                replies.to(head).ok(&(), &[]);
+            }
+            code => return Err(Refusal::unsupported(code)),
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
+        let report = limits::decode_report(frame.body)?;
+        let (name, seen) = (report.broker_name.clone(), report.seen);
+        let wait = Duration::from_millis(report.wait_millis).min(MAX_WAIT);
+        let mut views = self.groups.hear(self.connection, report)?;
+        if self.reported.len() < MAX_GROUPS {
+            self.reported.insert(name);
+        }
+        defer(frame, replies, async move {
+            _ = timeout(wait, views.wait_for(|view| Some(view.tag) != seen)).await;
+            Ok(((), json::to_standard_vec(&*views.borrow())))
+        });
+        Ok(())
+    }
+}
+
+fn small_body<'a>(frame: &Frame<'a>) -> Result<&'a [u8], Refusal> {
+    if frame.body.len() > MAX_BODY_LEN {
+        let cause = format_args!("the body may have up to {MAX_BODY_LEN} bytes");
+        return Err(Refusal::new(status::INVALID_PARAMETER, cause));
+    }
+    Ok(frame.body)
+}
+
+/// Answers with the header and body that `answer` resolves to.
+fn defer<H: for<'h> Header<'h>>(
+    request: &Frame<'_>,
+    replies: &mut Replies,
+    answer: impl Future<Output = Result<(H, Vec<u8>), Refusal>> + Send + 'static,
+) {
+    let head = request.head();
+    let held = request.body.len() + request.fields().map(|(_, value)| value.len()).sum::<usize>();
+    replies.defer(held, async move {
+        let (outcome, mut frame) = (answer.await, Vec::new());
+        let reply = Reply::new(head, &mut frame);
+        match outcome {
+            Ok((header, body)) => reply.ok(&header, &body),
+            Err(refusal) => reply.refuse(&refusal),
+        }
+        frame
+    });
+}

@@ -1,7 +1,8 @@
 """Runs Apogee or Apache RocketMQ as real processes on loopback, for tests and benchmarks.
 
 `systems` knows how to launch each of the two, `cluster` starts and stops their servers,
-`maven` fetches RocketMQ's jars and `ports` finds free ports. With `tests/` on the import path:
+`groups` joins brokers as master and slaves, `wire` sends single requests, `maven` fetches
+RocketMQ's jars and `ports` finds free ports. With `tests/` on the import path:
 
     with Cluster(Apogee.build(), folder) as cluster:
         cluster.start_namesrv()
@@ -9,12 +10,18 @@
         print(cluster.namesrv_addr, broker.address, broker.pid)
         broker.kill()
         broker.start()
+
+        cluster.start_controllers(3)
+        group = Group.start(cluster, "broker-b", "controller", size=2, config={})
+        group.master().pause()
 """
 
 from harness.cluster import Cluster, Config, Server
+from harness.groups import Group, Replication
 from harness.maven import ROCKETMQ_VERSION, client_class_path, server_class_path
 from harness.project import ROOT, TARGET, HarnessError, run_tool
 from harness.systems import Apogee, RocketMQ, System, java_command
+from harness.wire import RequestError, ask
 
 __all__ = [
     "ROCKETMQ_VERSION",
@@ -23,10 +30,14 @@ __all__ = [
     "Apogee",
     "Cluster",
     "Config",
+    "Group",
     "HarnessError",
+    "Replication",
+    "RequestError",
     "RocketMQ",
     "Server",
     "System",
+    "ask",
     "client_class_path",
     "java_command",
     "run_tool",

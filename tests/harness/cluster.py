@@ -1,6 +1,7 @@
-"""Name servers and brokers as child processes."""
+"""Name servers, controllers and brokers as child processes."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ _VIP_PORT, _HA_PORT = -2, 1
 
 
 class Server:
-    """A name server or a broker. It keeps its folder and its port from one start to the next."""
+    """One process of a cluster. It keeps its folder and its port from one start to the next."""
 
     def __init__(self, system: System, program: Program, home: Path, config: Config) -> None:
         self.home = home
@@ -33,6 +34,11 @@ class Server:
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
+
+    @property
+    def crashed(self) -> bool:
+        """Whether the process has ended without `kill` or `stop`."""
+        return self._process is not None and not self.running
 
     @property
     def pid(self) -> int:
@@ -73,12 +79,27 @@ class Server:
         if self._process is None:
             return
         self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)
         try:
             self._process.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise HarnessError(f"{self.home.name} ignored SIGTERM; see {self.log}") from error
         finally:
             self.kill()
+
+    def restart(self) -> None:
+        """Stops and starts the process, which then has the present `config`."""
+        self.stop()
+        self.start()
+
+    def pause(self) -> None:
+        """Freezes the process with SIGSTOP. Its connections stay open, as on a host that hangs."""
+        os.kill(self.pid, signal.SIGSTOP)
+        # The signal is only on its way until every thread has stopped.
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def resume(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
 
     def _await_ready(self, earlier_output: int) -> None:
         deadline = time.monotonic() + _START_SECONDS
@@ -102,6 +123,8 @@ class Cluster:
         self.folder = folder.resolve()
         self.namesrvs: list[Server] = []
         self.brokers: list[Server] = []
+        # Each with its address as a controller: a name server that holds one has two.
+        self.controllers: dict[Server, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +137,16 @@ class Cluster:
         """All name servers, as `namesrvAddr` lists them."""
         return ";".join(namesrv.address for namesrv in self.namesrvs)
 
+    @property
+    def controller_addr(self) -> str:
+        """All controllers, as `controllerAddr` lists them."""
+        return ";".join(self.controllers.values())
+
+    @property
+    def servers(self) -> dict[str, Server]:
+        """Every process, by the name of its folder."""
+        return {it.home.name: it for it in [*self.namesrvs, *self.controllers, *self.brokers]}
+
     def start_namesrv(self, config: Config | None = None) -> Server:
         home = self.folder / f"namesrv-{len(self.namesrvs)}"
         defaults: Config = {
@@ -125,6 +158,29 @@ class Cluster:
         self.namesrvs.append(namesrv)
         namesrv.start()
         return namesrv
+
+    def start_controllers(self, count: int, in_namesrv: bool = False) -> None:
+        """Starts the cluster's one Raft group, as processes or inside new name servers."""
+        if self.controllers:
+            raise HarnessError("the cluster already has its controllers")
+        ports = [free_port() for _ in range(count)]
+        peers = ";".join(f"n{index}-{LOOPBACK}:{port}" for index, port in enumerate(ports))
+        for index, port in enumerate(ports):
+            home = self.folder / f"controller-{index}"
+            config: Config = {
+                "controllerDLegerGroup": "controllers",
+                "controllerDLegerPeers": peers,
+                "controllerDLegerSelfId": f"n{index}",
+                "controllerStorePath": str(home / "store"),
+            }
+            if in_namesrv:
+                node = self.start_namesrv({**config, "enableControllerInNamesrv": True})
+            else:
+                own: Config = {"bindAddress": LOOPBACK, "listenPort": port}
+                node = Server(self.system, "mqcontroller", home, {**config, **own})
+            self.controllers[node] = f"{LOOPBACK}:{port}"
+            if not in_namesrv:
+                node.start()
 
     def start_broker(self, name: str = "broker-a", config: Config | None = None) -> Server:
         """Starts a broker that registers with the name servers started so far.
@@ -152,7 +208,7 @@ class Cluster:
         return broker
 
     def kill(self) -> None:
-        for server in self.brokers + self.namesrvs:
+        for server in reversed(self.servers.values()):
             server.kill()
 
 

@@ -11,7 +11,7 @@ _BUILD_CLASS_PATH = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:buil
 
 
 def server_class_path() -> str:
-    """The broker and the name server."""
+    """The broker, and the name server, which brings the controller."""
     return _class_path("server", ROCKETMQ_VERSION)
 
 

@@ -8,13 +8,14 @@ from typing import ClassVar, Literal, Self
 from harness.maven import server_class_path
 from harness.project import TARGET, HarnessError, run_tool
 
-Program = Literal["mqnamesrv", "mqbroker"]
+Program = Literal["mqnamesrv", "mqbroker", "mqcontroller"]
 
 # RocketMQ reaches into these packages to unmap files.
 _OPENED_PACKAGES = ("java.nio", "sun.nio.ch", "jdk.internal.ref", "java.lang")
 _MAIN_CLASSES: dict[Program, str] = {
     "mqnamesrv": "org.apache.rocketmq.namesrv.NamesrvStartup",
     "mqbroker": "org.apache.rocketmq.broker.BrokerStartup",
+    "mqcontroller": "org.apache.rocketmq.controller.ControllerStartup",
 }
 
 
@@ -46,7 +47,7 @@ class Apogee:
 
 @dataclass(frozen=True)
 class RocketMQ:
-    """Apache RocketMQ, with these JVM flags."""
+    """Apache RocketMQ, with these JVM flags. A controller gets those of a name server."""
 
     name: ClassVar[str] = "rocketmq"
     broker_flags: Sequence[str] = ("-Xmx1g",)

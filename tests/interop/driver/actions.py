@@ -2,21 +2,61 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
-from harness import Apogee, Cluster, HarnessError, Server, client_class_path, java_command, run_tool
+from harness import (
+    Apogee,
+    Cluster,
+    Group,
+    HarnessError,
+    Server,
+    client_class_path,
+    java_command,
+    run_tool,
+)
 
 _MQADMIN = "org.apache.rocketmq.tools.command.MQAdminStartup"
 
 
-def perform(cluster: Cluster, action: str, name: str) -> None:
-    servers = {server.home.name: server for server in cluster.namesrvs + cluster.brokers}
-    match action, servers.get(name):
+@dataclass(frozen=True)
+class Deployment:
+    """A setup that is running."""
+
+    cluster: Cluster
+    groups: list[Group]
+
+    def group_of(self, server: Server) -> Group:
+        for group in self.groups:
+            if server in group.replicas:
+                return group
+        raise HarnessError(f"{server.home.name} is not a replica")
+
+
+def perform(deployment: Deployment, action: str, name: str) -> None:
+    cluster = deployment.cluster
+    match action, cluster.servers.get(name):
         case "kill", Server() as server:
             server.kill()
         case "stop", Server() as server:
             server.stop()
         case "start", Server() as server:
             server.start()
+        case "restart", Server() as server:
+            server.restart()
+        case "pause", Server() as server:
+            server.pause()
+        case "resume", Server() as server:
+            server.resume()
+        case "elect", Server() as server:
+            deployment.group_of(server).elect(server)
+        case "await-caught-up", Server() as server:
+            deployment.group_of(server).await_caught_up()
+        case "await-topics", Server() as server:
+            deployment.group_of(server).await_topics()
+        case "add", None if name == f"namesrv-{len(cluster.namesrvs)}":
+            cluster.start_namesrv()
+            for broker in cluster.brokers:  # Each learns of it at its next start.
+                broker.config["namesrvAddr"] = cluster.namesrv_addr
         case "await-saved-offsets", Server() if isinstance(cluster.system, Apogee):
             # Apogee promises to write a commit within 100 ms, and gives no sign when it has.
             time.sleep(1)

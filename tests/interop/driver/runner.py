@@ -1,10 +1,10 @@
 """Talks to a client's program, in lines of tab-separated fields.
 
 Given the argument `list`, the program prints `name, setup, Apogee-only reason` for each case.
-Given none, it reads `name, name servers, brokers` (the last as `name=address;...`), runs that case
-and prints `pass` or `fail, why`, until its input ends. During a case it may print
-`action, server` to have something done to a server, or `mqadmin, arguments...`, and then reads a
-line when that is done.
+Given none, it reads `name, name servers, masters, addresses`, runs that case and prints `pass` or
+`fail, why`, until its input ends. The last two fields have the form `name=address;...`: the master
+that each group started with, and every server. During a case it may print `action, server` to have
+something done to a server, or `mqadmin, arguments...`, and then reads `done, addresses`.
 """
 
 import os
@@ -13,7 +13,7 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from driver.actions import mqadmin, perform
+from driver.actions import Deployment, mqadmin, perform
 from driver.clients import OUTPUT, Client
 from harness import Cluster, HarnessError
 
@@ -57,13 +57,13 @@ class Runner:
         self._home = home
         self._process: subprocess.Popen[str] | None = None
 
-    def run(self, case: Case, cluster: Cluster) -> str | None:
+    def run(self, case: Case, deployment: Deployment) -> str | None:
         """Runs a case, and returns why it failed if it did."""
         process = self._started()
         watchdog = threading.Timer(_CASE_SECONDS, process.kill)
         watchdog.start()
         try:
-            return _converse(process, case, cluster)
+            return _converse(process, case, deployment)
         except (HarnessError, BrokenPipeError) as error:
             self.kill()
             return str(error)
@@ -92,10 +92,13 @@ class Runner:
         return self._process
 
 
-def _converse(process: subprocess.Popen[str], case: Case, cluster: Cluster) -> str | None:
+def _converse(process: subprocess.Popen[str], case: Case, deployment: Deployment) -> str | None:
     assert process.stdin and process.stdout
-    brokers = ";".join(f"{broker.home.name}={broker.address}" for broker in cluster.brokers)
-    print(case.name, cluster.namesrv_addr, brokers, sep="\t", file=process.stdin, flush=True)
+    cluster = deployment.cluster
+    first = [it for it in cluster.brokers if it.home.name == it.config["brokerName"]]
+    masters = ";".join(f"{broker.home.name}={broker.address}" for broker in first)
+    fields = [case.name, cluster.namesrv_addr, masters, _addresses(cluster)]
+    print(*fields, sep="\t", file=process.stdin, flush=True)
     for line in process.stdout:
         verb, _, rest = line.rstrip("\n").partition("\t")
         if verb == "pass":
@@ -105,6 +108,13 @@ def _converse(process: subprocess.Popen[str], case: Case, cluster: Cluster) -> s
         if verb == "mqadmin":
             mqadmin(cluster, *rest.split("\t"))
         else:
-            perform(cluster, verb, rest)
-        print("done", file=process.stdin, flush=True)
+            perform(deployment, verb, rest)
+        print("done", _addresses(cluster), sep="\t", file=process.stdin, flush=True)
     raise HarnessError(f"the client died, or was killed after {_CASE_SECONDS} s")
+
+
+def _addresses(cluster: Cluster) -> str:
+    addresses = {name: server.address for name, server in cluster.servers.items()}
+    # Also for those inside name servers.
+    addresses |= {f"controller-{n}": it for n, it in enumerate(cluster.controllers.values())}
+    return ";".join(f"{name}={address}" for name, address in addresses.items())

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from harness import Apogee, Cluster, Config, RocketMQ
+from harness import Apogee, Cluster, Config, Group, Replication, RocketMQ
 
 MIB = 1 << 20
 
@@ -31,21 +32,49 @@ _EVERY_BROKER: Mapping[str, Config] = {
 }
 
 
+class Use(Enum):
+    """How the cases of a setup get at its servers."""
+
+    # Side by side on one cluster, which they must not disturb.
+    SHARED = auto()
+    # In turn on one cluster. A case may disturb the servers, and leaves them all running.
+    EXCLUSIVE = auto()
+    # Side by side, each on a new cluster that it may leave in any state.
+    PRIVATE = auto()
+
+
 @dataclass(frozen=True)
 class Setup:
-    """Name servers are called namesrv-0 and up. `config` goes to every broker."""
+    """Servers are called namesrv-0 and controller-0 and up. `config` goes to every broker."""
 
-    # Whether cases may run side by side. If not, a case may disturb the servers.
-    shared: bool
+    use: Use
     config: Config = field(default_factory=dict)
     namesrvs: int = 1
     brokers: Mapping[str, Config] = field(default_factory=lambda: {"broker-a": {}})
+    # With this, broker-a is followed by broker-a-2 and so on, up to `replicas`.
+    replication: Replication | None = None
+    replicas: int = 2
+    # Otherwise controller mode has one controller, as a process of its own.
+    controllers_in_namesrvs: bool = False
 
-    def start(self, cluster: Cluster) -> None:
-        for _ in range(self.namesrvs):
-            cluster.start_namesrv()
+    def start(self, cluster: Cluster) -> list[Group]:
+        if self.controllers_in_namesrvs:
+            cluster.start_controllers(self.namesrvs, in_namesrv=True)
+        else:
+            for _ in range(self.namesrvs):
+                cluster.start_namesrv()
+            if self.replication == "controller":
+                cluster.start_controllers(1)
+        groups = []
         for name, own in self.brokers.items():
-            cluster.start_broker(name, {**_EVERY_BROKER[cluster.system.name], **self.config, **own})
+            config = {**_EVERY_BROKER[cluster.system.name], **self.config, **own}
+            if self.replication is None:
+                cluster.start_broker(name, config)
+                continue
+            if self.replication == "controller" and isinstance(cluster.system, RocketMQ):
+                config["allAckInSyncStateSet"] = True  # The default in Apogee.
+            groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
+        return groups
 
 
 # The cases know these values: see Quick.java and quick.go.
@@ -58,28 +87,45 @@ _QUICK: Config = {
 }
 
 SETUPS = {
-    "default": Setup(shared=True),
+    "default": Setup(Use.SHARED),
     "strict": Setup(
-        shared=True,
+        Use.SHARED,
         config={
             "autoCreateTopicEnable": False,
             "autoCreateSubscriptionGroup": False,
             "writePermissionGraceMillis": 500,
         },
     ),
-    "quick": Setup(shared=True, config=_QUICK),
-    "exclusive": Setup(shared=False),
+    "quick": Setup(Use.SHARED, config=_QUICK),
+    "exclusive": Setup(Use.EXCLUSIVE),
     # A transaction stays open for as long as a restart may take.
-    "quick-exclusive": Setup(shared=False, config={**_QUICK, "transactionCheckMax": 1000}),
-    "two-masters": Setup(shared=False, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}),
+    "quick-exclusive": Setup(Use.EXCLUSIVE, config={**_QUICK, "transactionCheckMax": 1000}),
+    "two-masters": Setup(Use.EXCLUSIVE, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}),
     # Every segment but the one being written expires at once.
     "expiring": Setup(
-        shared=False,
+        Use.EXCLUSIVE,
         config={
             "mappedFileSizeCommitLog": MIB,
             "maxMessageSize": MIB // 2,
             "fileReservedTime": 0,
             "deleteWhen": ";".join(f"{hour:02}" for hour in range(24)),
         },
+    ),
+    "sync-slave": Setup(Use.PRIVATE, replication="sync"),
+    "async-slave": Setup(Use.PRIVATE, replication="async"),
+    # Whoever is behind at all counts as reading from the disk.
+    "slave-reads": Setup(
+        Use.PRIVATE,
+        config={"slaveReadEnable": True, "accessMessageInMemoryMaxRatio": 0},
+        replication="async",
+    ),
+    "two-groups": Setup(
+        Use.PRIVATE, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}, replication="async"
+    ),
+    "controller": Setup(
+        Use.PRIVATE, config={**_QUICK, "transactionCheckMax": 1000}, replication="controller"
+    ),
+    "three-controllers": Setup(
+        Use.PRIVATE, namesrvs=3, replication="controller", replicas=3, controllers_in_namesrvs=True
     ),
 }

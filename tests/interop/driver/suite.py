@@ -4,13 +4,15 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from driver.actions import Deployment
 from driver.clients import OUTPUT, Client
 from driver.runner import Case, Runner
-from driver.setups import SETUPS
-from harness import Cluster, HarnessError, System
+from driver.setups import SETUPS, Use
+from harness import Cluster, HarnessError, RocketMQ, System
 
 
 class Suite:
@@ -31,9 +33,14 @@ class Suite:
         clients = dict.fromkeys(case.client for case in cases)
         self._runners = {client: Runner(client, self._folder / client.name) for client in clients}
         try:
-            for setup in SETUPS:
-                if chosen := [case for case in cases if case.setup == setup]:
-                    self._run_setup(setup, chosen)
+            for name, setup in SETUPS.items():
+                chosen = [case for case in cases if case.setup == name]
+                if chosen and setup.use != Use.PRIVATE:
+                    self._run_setup(name, chosen)
+            if private := [case for case in cases if SETUPS[case.setup].use == Use.PRIVATE]:
+                # Up to six of RocketMQ's JVMs make one cluster.
+                workers = 1 if isinstance(self._system, RocketMQ) else len(clients)
+                self._run_clients(private, workers, self._run_privately)
         finally:
             self._end()
         self._summarise()
@@ -42,37 +49,63 @@ class Suite:
     def _run_setup(self, name: str, cases: list[Case]) -> None:
         setup = SETUPS[name]
         failed_before = len(self._failed)
-        workers = len(self._runners) if setup.shared else 1
         with Cluster(self._system, self._folder / name) as cluster:
             try:
-                setup.start(cluster)
+                deployment = Deployment(cluster, setup.start(cluster))
             except HarnessError as error:
                 for case in cases:
                     self._report(case, 0, str(error))
                 return
-            with ThreadPoolExecutor(workers) as pool:
-                try:
-                    list(pool.map(lambda c: self._run_client(c, cases, cluster), self._runners))
-                except BaseException:
-                    self._end()  # Or the pool would wait for every remaining case.
-                    raise
+            workers = len(self._runners) if setup.use == Use.SHARED else 1
+            self._run_clients(cases, workers, lambda case: self._run_case(case, deployment))
         if len(self._failed) == failed_before:
             shutil.rmtree(cluster.folder)
 
-    def _run_client(self, client: Client, cases: list[Case], cluster: Cluster) -> None:
-        for case in cases:
-            if case.client == client and not self._ending:
-                began = time.monotonic()
-                failure = self._runners[client].run(case, cluster)
-                if not self._ending:
-                    problems = [p for p in [failure, *self._revive(cluster)] if p is not None]
-                    self._report(case, time.monotonic() - began, *problems)
+    def _run_clients(self, cases: list[Case], workers: int, run: Callable[[Case], None]) -> None:
+        """Each client runs its cases in turn, and so many clients run side by side."""
+
+        def run_client(client: Client) -> None:
+            for case in cases:
+                if case.client == client and not self._ending:
+                    run(case)
+
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                list(pool.map(run_client, self._runners))
+            except BaseException:
+                self._end()  # Or the pool would wait for every remaining case.
+                raise
+
+    def _run_case(self, case: Case, deployment: Deployment) -> None:
+        began = time.monotonic()
+        failure = self._runners[case.client].run(case, deployment)
+        if not self._ending:
+            problems = [p for p in [failure, *self._revive(deployment.cluster)] if p is not None]
+            self._report(case, time.monotonic() - began, *problems)
+
+    def _run_privately(self, case: Case) -> None:
+        began = time.monotonic()
+        with Cluster(self._system, self._folder / f"{case.name}-{case.client.name}") as cluster:
+            try:
+                deployment = Deployment(cluster, SETUPS[case.setup].start(cluster))
+                runner = self._runners[case.client]
+                failure = None if self._ending else runner.run(case, deployment)
+            except HarnessError as error:
+                failure = str(error)
+            servers = cluster.servers.items()
+            problems = [f"{name} ended by itself" for name, it in servers if it.crashed]
+        if failure is not None:
+            problems.insert(0, failure)
+        if not self._ending:
+            self._report(case, time.monotonic() - began, *problems)
+        if not problems:
+            shutil.rmtree(cluster.folder)
 
     def _revive(self, cluster: Cluster) -> list[str]:
         """Restarts servers that are down, so that one crash does not fail all later cases."""
         problems = []
         with self._lock:
-            for server in cluster.namesrvs + cluster.brokers:
+            for server in cluster.servers.values():
                 if not server.running:
                     problems.append(f"{server.home.name} was down at the end of the case")
                     try:

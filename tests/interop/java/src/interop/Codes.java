@@ -11,6 +11,7 @@ public final class Codes {
     public static final int GROUP_NOT_EXIST = 26;
     public static final int STALE_HANDLE = 208;
     public static final int ILLEGAL_OPERATION = 604;
+    public static final int CANNOT_RETIRE = 2009;
 
     private Codes() {}
 }

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.client.ClientConfig;
@@ -49,20 +50,28 @@ public final class Env implements AutoCloseable {
     }
 
     public final String namesrvAddr;
-    /** Addresses by broker name. */
-    public final Map<String, String> brokers = new TreeMap<>();
+    /** By broker name, the address of the master that each group started with. */
+    public final Map<String, String> brokers;
 
+    private Map<String, String> addresses;
     private final List<Runnable> shutdowns = new ArrayList<>();
     private DefaultMQAdminExt admin;
     private DefaultMQProducer producer;
     private DefaultMQPullConsumer reader;
 
-    Env(String namesrvAddr, String brokerList) {
+    Env(String namesrvAddr, String masterList, String serverList) {
         this.namesrvAddr = namesrvAddr;
-        for (String broker : brokerList.split(";")) {
-            String[] nameAndAddress = broker.split("=");
-            brokers.put(nameAndAddress[0], nameAndAddress[1]);
+        brokers = byName(masterList);
+        addresses = byName(serverList);
+    }
+
+    private static Map<String, String> byName(String list) {
+        Map<String, String> parsed = new TreeMap<>();
+        for (String server : list.split(";")) {
+            String[] nameAndAddress = server.split("=");
+            parsed.put(nameAndAddress[0], nameAndAddress[1]);
         }
+        return parsed;
     }
 
     /** A name that no other case uses, in this process or another. */
@@ -75,9 +84,14 @@ public final class Env implements AutoCloseable {
         return brokers.get("broker-a");
     }
 
+    /** The address of a server, such as broker-a-2 or controller-0. */
+    public String address(String server) {
+        return Objects.requireNonNull(addresses.get(server), server);
+    }
+
     /** Has the driver do something to a server; see driver/actions.py. */
     public void control(String action, String server) throws IOException {
-        Main.askDriver(action, server);
+        addresses = byName(Main.askDriver(action, server));
     }
 
     // Topics
@@ -228,6 +242,14 @@ public final class Env implements AutoCloseable {
         member.start();
         shutdowns.add(member.client::shutdown);
         return member;
+    }
+
+    /** Sends from now until it is stopped. */
+    public Traffic traffic(DefaultMQProducer client, String topic, Traffic.Style style) throws Exception {
+        Traffic traffic = new Traffic(client, topic, style);
+        shutdowns.add(traffic::abandon);
+        traffic.start();
+        return traffic;
     }
 
     /** Gives each client its own id and connections, as if it were a process of its own. */

@@ -37,16 +37,19 @@ public final class Main {
         for (String line; (line = FROM_DRIVER.readLine()) != null; ) {
             String[] fields = line.split("\t");
             System.err.println("=== " + fields[0] + " at " + Instant.now());
-            TO_DRIVER.println(run(cases.get(fields[0]), new Env(fields[1], fields[2])));
+            TO_DRIVER.println(run(cases.get(fields[0]), new Env(fields[1], fields[2], fields[3])));
         }
         System.exit(0); // The clients leave threads behind.
     }
 
-    static void askDriver(String action, String server) throws IOException {
+    /** Returns the addresses of the servers that there are afterwards. */
+    static String askDriver(String action, String server) throws IOException {
         TO_DRIVER.println(action + "\t" + server);
-        if (FROM_DRIVER.readLine() == null) {
+        String answer = FROM_DRIVER.readLine();
+        if (answer == null) {
             throw new IOException("the driver has gone");
         }
+        return answer.split("\t")[1];
     }
 
     private static String run(Method method, Env env) throws IllegalAccessException {

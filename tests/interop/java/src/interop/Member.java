@@ -113,6 +113,14 @@ public final class Member {
         eventually(() -> sameElements(bodies, bodies()));
     }
 
+    /** Waits until it has received these bodies. Repeats and others may come too. */
+    public void expectAtLeast(List<String> bodies) throws Exception {
+        eventually(() -> {
+            Set<String> received = Set.copyOf(bodies());
+            equal(List.of(), bodies.stream().filter(body -> !received.contains(body)).toList());
+        });
+    }
+
     /** The topic's queues that it is reading now. */
     public Set<MessageQueue> queues() {
         return queuesOf(client.withNamespace(topic));

@@ -7,6 +7,7 @@ import static interop.Check.notBefore;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.body;
+import static interop.Messages.concat;
 import static interop.Messages.numbered;
 import static interop.MqadminTool.mqadmin;
 
@@ -16,8 +17,11 @@ import interop.Member;
 import interop.Member.Delivery;
 import interop.Popper;
 import interop.Quick;
+import interop.Replicas;
 import java.util.ArrayList;
 import java.util.List;
+import org.apache.rocketmq.client.consumer.AckStatus;
+import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.common.message.MessageRequestMode;
 
@@ -86,6 +90,29 @@ final class PopGroups {
         Member popper = join(env, group, topic);
         popper.expect(waiting);
         popper.received().forEach(message -> check(Popper.handle(message) != null, "it was popped"));
+    }
+
+    @Case(setup = Replicas.CONTROLLER, apogeeOnly = Replicas.ONLY_APOGEE_RELAYS)
+    static void goOnThroughTheOldMaster(Env env) throws Exception {
+        String topic = env.topic(2);
+        String group = unique("group");
+        setPopMode(env, group, topic);
+        Member member = join(env, group, topic);
+        Popper popper = new Popper(env, topic);
+        List<String> before = env.send(topic, numbered("before", 2));
+        member.expect(before);
+        List<MessageExt> lent = popper.take(2, Popper.LONG_MILLIS);
+
+        Replicas.switchTo(env, "broker-a-2");
+        // The new master knows of the deliveries that the old one made.
+        popper.ack(lent.get(0));
+        equal(AckStatus.OK, popper.hideFor(Popper.handle(lent.get(1)), 1).getStatus());
+        equal(body(lent.get(1)), body(popper.take(1, Popper.LONG_MILLIS).get(0)));
+
+        member.expect(concat(before, env.send(topic, numbered("after", 10))));
+        member.received().forEach(message -> check(Popper.handle(message) != null, "it was popped"));
+        Replicas.holdsTheOldRoute(env, member.client);
+        awaitNoLag(env, group, topic);
     }
 
     /** The call that mqadmin makes, without the seconds that it takes to start and stop. */

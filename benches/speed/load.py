@@ -2,24 +2,21 @@
 
 import json
 import os
-import socket
-import struct
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, HarnessError, client_class_path, java_command, run_tool
+from harness import ROOT, HarnessError, RequestError, ask, client_class_path, java_command, run_tool
 from speed.rows import Row, Sample
 
 _JAVA_THREADS = 64
 _PROBE_PERIOD_SECONDS = 0.001
 _PROBE_LIMIT_SECONDS = 120
-_SEND, _LIST_TIMERS = 310, 7001
-_SUCCESS = 0
+_CREATE_TOPIC, _SEND, _LIST_TIMERS = 17, 310, 7001
 
 
 @dataclass(frozen=True)
@@ -61,13 +58,18 @@ def bench_report(mqadmin: Path, namesrv_addr: str, words: list[str]) -> Any:
     return json.loads(done.stdout)
 
 
+def java_program(name: str, home: Path, flags: Sequence[str]) -> list[str]:
+    """Compiles one of the programs in benches/, and returns the command that runs it."""
+    jars = client_class_path()
+    source = ROOT / "benches" / f"{name}.java"
+    run_tool(["javac", "-Xlint:all,-path", "-Werror", "-cp", jars, "-d", home, source])
+    return java_command(f"{home}:{jars}", name, home, flags)
+
+
 @contextmanager
 def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
     """One JVM serves all of a row's runs, so that the client is warm too."""
-    jars = client_class_path()
-    source = ROOT / "benches" / "JavaSender.java"
-    run_tool(["javac", "-Xlint:all,-path", "-Werror", "-cp", jars, "-d", home, source])
-    command = java_command(f"{home}:{jars}", "JavaSender", home, ["-Xms512m", "-Xmx512m"])
+    command = java_program("JavaSender", home, ["-Xms512m", "-Xmx512m"])
     command += [namesrv_addr, topic(row), str(_JAVA_THREADS), str(row.body_bytes)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jvm:
 
@@ -98,42 +100,30 @@ def await_first_send(address: str, row: Row, given_up: Callable[[], bool]) -> No
     It goes straight to the broker, as from a client that holds the route. Starting `mqadmin`
     for each try would cost more than the time being measured.
     """
-    fields = {"a": "bench", "b": topic(row), "c": "TBW102", "d": "4", "i": "WAIT\x01true\x02"}
-    fields |= dict.fromkeys("efghj", "0")
-    frame = _frame(_SEND, fields, bytes(row.body_bytes))
     deadline = time.monotonic() + _PROBE_LIMIT_SECONDS
-    while (refusal := _ask(address, frame)[0]) is not None:
-        if given_up() or time.monotonic() > deadline:
-            raise HarnessError(f"the restarted broker took no send: {refusal}")
+    while True:
+        try:
+            return send_one(address, topic(row), row.body_bytes)
+        except RequestError as error:
+            if given_up() or time.monotonic() > deadline:
+                raise HarnessError(f"the restarted broker took no send: {error}") from error
         time.sleep(_PROBE_PERIOD_SECONDS)
+
+
+def send_one(address: str, name: str, body_bytes: int) -> None:
+    fields = {"a": "bench", "b": name, "c": "TBW102", "d": "4", "i": "WAIT\x01true\x02"}
+    fields |= dict.fromkeys("efghj", "0")
+    ask(address, _SEND, fields, bytes(body_bytes), _PROBE_LIMIT_SECONDS)
+
+
+def create_topic(address: str, name: str) -> None:
+    fields = {"topic": name, "defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG"}
+    fields |= {"readQueueNums": "4", "writeQueueNums": "4", "perm": "6", "order": "false"}
+    ask(address, _CREATE_TOPIC, fields)
 
 
 def pending_timers(address: str, row: Row) -> int:
     """How many timers the broker holds for the row's topic. Only Apogee can say."""
-    refusal, body = _ask(address, _frame(_LIST_TIMERS, {"topic": topic(row), "limit": "1"}))
-    if refusal is not None:
-        raise HarnessError(f"the broker did not list its timers: {refusal}")
-    return int(json.loads(body)["total"])
-
-
-def _frame(code: int, fields: dict[str, str], body: bytes = b"") -> bytes:
-    head = {"code": code, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1}
-    header = json.dumps(head).encode()
-    return struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
-
-
-def _ask(address: str, frame: bytes) -> tuple[str | None, bytes]:
-    """Why the request failed, if it did, and the body of its reply."""
-    host, port = address.rsplit(":", 1)
-    try:
-        with socket.create_connection((host, int(port)), _PROBE_LIMIT_SECONDS) as connection:
-            connection.sendall(frame)
-            with connection.makefile("rb") as replies:
-                length, header_length = struct.unpack(">II", replies.read(8))
-                reply = json.loads(replies.read(header_length))
-                body = replies.read(length - 4 - header_length)
-    except (OSError, struct.error) as error:
-        return str(error), b""
-    if reply["code"] != _SUCCESS:
-        return f"code {reply['code']}, {reply.get('remark')!r}", body
-    return None, body
+    fields = {"topic": topic(row), "limit": "1"}
+    reply = ask(address, _LIST_TIMERS, fields, seconds=_PROBE_LIMIT_SECONDS)
+    return int(json.loads(reply.body)["total"])

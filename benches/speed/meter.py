@@ -1,4 +1,4 @@
-"""Observes another process: its CPU time, its memory and its profile. Linux only."""
+"""Observes other processes: their CPU time, their memory and their profile. Linux only."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,36 +22,40 @@ _SETTLE_LIMIT_SECONDS = 20
 MEMORY_PERIOD_SECONDS = 0.05
 
 
-def cpu_seconds(pid: int) -> float:
-    """User and system time of all threads, ended ones included, counted in nanoseconds."""
+def cpu_seconds(pids: Sequence[int]) -> float:
+    """User and system time of all their threads, ended ones included, counted in nanoseconds."""
+    return sum(map(_cpu_seconds, pids))
+
+
+def _cpu_seconds(pid: int) -> float:
     clock = ctypes.c_int()
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise HarnessError(f"cannot read the CPU clock of process {pid}: {os.strerror(error)}")
     return time.clock_gettime_ns(clock.value) / 1e9
 
 
-def settle(pid: int, idle_share: float) -> tuple[float, float]:
-    """Waits for the work that follows a burst: until the process is about as idle as it gets.
+def settle(pids: Sequence[int], idle_share: float) -> tuple[float, float]:
+    """Waits for the work that follows a burst: until the processes are about as idle as they get.
 
-    Returns its CPU time at the start and at the end of the quiet spell.
+    Returns their CPU time at the start and at the end of the quiet spell.
     """
     quiet = (1.5 * idle_share + _QUIET_SHARE) * QUIET_SECONDS
     deadline = time.monotonic() + _SETTLE_LIMIT_SECONDS
-    readings = deque([cpu_seconds(pid)], maxlen=_QUIET_STEPS + 1)
+    readings = deque([cpu_seconds(pids)], maxlen=_QUIET_STEPS + 1)
     while len(readings) <= _QUIET_STEPS or readings[-1] - readings[0] > quiet:
         if time.monotonic() > deadline:
-            print(f"process {pid} is still busy {_SETTLE_LIMIT_SECONDS} s after its load ended")
+            print(f"still busy {_SETTLE_LIMIT_SECONDS} s after the load ended: pids {pids}")
             break
         time.sleep(QUIET_SECONDS / _QUIET_STEPS)
-        readings.append(cpu_seconds(pid))
+        readings.append(cpu_seconds(pids))
     return readings[0], readings[-1]
 
 
-def cpu_share(pid: int, seconds: float) -> float:
-    """The share of one core that the process uses over the next `seconds`."""
-    started, before = time.monotonic(), cpu_seconds(pid)
+def cpu_share(pids: Sequence[int], seconds: float) -> float:
+    """The share of one core that the processes use over the next `seconds`."""
+    started, before = time.monotonic(), cpu_seconds(pids)
     time.sleep(seconds)
-    return (cpu_seconds(pid) - before) / (time.monotonic() - started)
+    return (cpu_seconds(pids) - before) / (time.monotonic() - started)
 
 
 @contextmanager

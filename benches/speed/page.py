@@ -1,42 +1,57 @@
-"""Rewrites the measured part of docs/performance.md, and its chart."""
+"""Rewrites the measured sections of docs/performance.md, and its chart."""
 
 import os
 import platform
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness import ROCKETMQ_VERSION, ROOT
-from speed import chart, meter, report, timers
+from speed import chart, failover, meter, report, timers
 from speed.rows import POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
 from speed.stages import IDLE_SECONDS, Plan
 from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, Results
 
 PAGE = ROOT / "docs" / "performance.md"
-_BEGIN, _END = "<!-- benches/run writes from here -->", "<!-- benches/run writes to here -->"
 
 
-def write(page: Path, plan: Plan, results: Mapping[str, Results], data: Path) -> None:
-    """Text outside the markers is kept; a page without them gets the section at its end."""
+def write_broker(page: Path, plan: Plan, results: Mapping[str, Results], data: Path) -> None:
     title = f"How many times better Apogee is than RocketMQ {ROCKETMQ_VERSION}"
     picture = page.with_suffix(".svg")
     picture.write_text(chart.draw(report.compare(plan.rows, results), title), encoding="utf-8")
-    section = [
-        _BEGIN,
-        "## Results",
-        f"![{title}]({picture.name})",
-        report.tables(plan.rows, results),
-        "## Method",
-        _method(plan),
-        "## Hardware",
-        _hardware(data),
-        _END,
-    ]
+    parts = ["## Results", f"![{title}]({picture.name})", report.tables(plan.rows, results)]
+    _replace(page, "", [*parts, "## Method", _method(plan), "## Hardware", _hardware(data)])
+
+
+def write_replication(page: Path, plan: Plan, table: str, data: Path) -> None:
+    method = f"""\
+`benches/run --sections replication` takes these figures, on {_hardware(data)}
+
+- The load and the method are those of the first row under Results: 128-byte sends, a warm-up of
+  {WARM_UP_MESSAGES:,}, and the median of {plan.runs} runs.
+- CPU is the sum of the master, its slave and, in the last row, one controller. The wait for quiet
+  starts once the slave has acknowledged the master's whole log.
+- RocketMQ's sync master has `totalReplicas=2` and `inSyncReplicas=2`, and its controller mode has
+  `allAckInSyncStateSet=true`, so that it waits for its slave as Apogee does. Both have
+  `slaveTimeout` raised.
+- Apogee's controller mode takes turns with the sync row, against which it is judged. A change of
+  the in-sync set during a run is an error."""
+    _replace(page, "replication ", ["## Replicated sends", table, method])
+
+
+def write_failover(page: Path, plan: Plan, table: str, data: Path) -> None:
+    source = f"`benches/run --sections failover` takes these figures, on {_hardware(data)}"
+    _replace(page, "failover ", ["## Failover", table, source, failover.method(plan.failover_runs)])
+
+
+def _replace(page: Path, label: str, parts: Sequence[str]) -> None:
+    """Text outside the section's markers is kept; a page without them gets it at its end."""
+    begin, end = (f"<!-- benches/run writes {label}{word} here -->" for word in ("from", "to"))
     old = page.read_text(encoding="utf-8") if page.exists() else "# Performance"
-    before, _, rest = old.partition(_BEGIN)
-    after = rest.partition(_END)[2] or "\n"
-    page.write_text("\n\n".join([before.rstrip(), *section]) + after, encoding="utf-8")
+    before, _, rest = old.partition(begin)
+    after = rest.partition(end)[2] or "\n"
+    page.write_text("\n\n".join([before.rstrip(), begin, *parts, end]) + after, encoding="utf-8")
 
 
 def _method(plan: Plan) -> str:
@@ -44,7 +59,7 @@ def _method(plan: Plan) -> str:
     deferred = {row.name: row.deferred_seconds for row in plan.rows}
     waiting = "polls for replies (`--spin`)" if any(it.spin for it in plan.rows) else "sleeps"
     return f"""\
-`benches/run` takes these figures and writes this section; `--help` shows how to run a part.
+`benches/run --sections broker` takes these figures; `--help` shows how to run a part.
 
 - Each system has one name server and one broker on loopback, with default settings. The load
   comes from `mqadmin bench` on the same cores. The systems take turns, and each figure is the

@@ -5,7 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import Apogee, RocketMQ
-from speed.rows import IDLE_LIMIT_PERCENT, MEMORY_LIMIT_MIB, Finding, Metric, Row, Sample
+from speed import failover
+from speed.rows import (
+    CONTROLLER,
+    CONTROLLER_LIMIT_PERCENT,
+    IDLE_LIMIT_PERCENT,
+    MEMORY_LIMIT_MIB,
+    SYNC_SLAVE,
+    Finding,
+    Metric,
+    Row,
+    Sample,
+)
 from speed.subject import Results
 
 _ABSENT = "-"
@@ -67,10 +78,44 @@ def tables(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
     return "\n\n".join(parts)
 
 
-def _side_by_side(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+def replicated_table(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+    lines = [_speed_line(it) for it in compare(rows, results)]
+    if CONTROLLER in rows:
+        lines.append(_controller_line(results))
+    return _speed_table(lines)
+
+
+def failover_table(faults: Sequence[failover.Fault], results: failover.Results) -> str:
+    lines = [["Fault", "Measure", "Apogee", "RocketMQ", "Target", "Met"]]
+    for fault in faults:
+        both = [results.get((it.name, fault.name), failover.Times()) for it in (Apogee, RocketMQ)]
+        figures = [_millis(times.first_write) for times in both]
+        target, verdict = _ABSENT, _ABSENT
+        if fault.limit_millis and both[0].first_write:
+            target = f"at most {fault.limit_millis:,} ms"
+            verdict = _verdict(statistics.median(both[0].first_write) <= fault.limit_millis)
+        lines.append([fault.title, "until the new master takes a write", *figures, target, verdict])
+        for poll in failover.POLL_MILLIS:
+            measure = f"longest run of failed sends, polling every {poll // 1000} s"
+            figures = [_millis(times.outages[poll]) for times in both]
+            lines.append([fault.title, measure, *figures, _ABSENT, _ABSENT])
+    return _table(lines)
+
+
+def _millis(runs: Sequence[float]) -> str:
+    if not runs:
+        return _ABSENT
+    return f"{statistics.median(runs):,.0f} ms" if any(runs) else "none"
+
+
+def _speed_table(lines: list[list[str]]) -> str:
     heads = ["Work", "Measure", "Apogee", "RocketMQ", "Times better", "Target", "Met"]
     heads += ["Messages a second¹", "Median latency¹", "p99 latency¹"]
-    speed = _table([heads, *map(_speed_line, compare(rows, results))])
+    return f"{_table([heads, *lines])}\n\n¹ Apogee / RocketMQ."
+
+
+def _side_by_side(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+    speed = _speed_table([_speed_line(it) for it in compare(rows, results)])
     memory = [max(it.memory_mib, default=None) for it in _both(results)]
     idle = [100 * max(it.idle_shares) if it.idle_shares else None for it in _both(results)]
     footprint = _table(
@@ -82,7 +127,7 @@ def _side_by_side(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
             _limit_line("CPU when idle, of one core", idle, IDLE_LIMIT_PERCENT, "%"),
         ]
     )
-    return f"{speed}\n\n¹ Apogee / RocketMQ.\n\n{footprint}"
+    return f"{speed}\n\n{footprint}"
 
 
 def _both(results: Mapping[str, Results]) -> tuple[Results, Results]:
@@ -95,6 +140,21 @@ def _median(samples: Sequence[Sample]) -> Sample:
 
 
 def _speed_line(it: Comparison) -> list[str]:
+    verdict = _ABSENT if it.ratio is None else _verdict(it.ratio >= it.target)
+    return _comparison_line(it, str(it.target), verdict)
+
+
+def _controller_line(results: Mapping[str, Results]) -> list[str]:
+    ours, theirs = (_median(it.samples[CONTROLLER.name]) for it in _both(results))
+    verdict = _ABSENT
+    if sync := _median(_both(results)[0].samples[SYNC_SLAVE.name]):
+        excess = 100 * (ours["cpu"] / sync["cpu"] - 1)
+        verdict = f"{_verdict(excess <= CONTROLLER_LIMIT_PERCENT)} ({excess:+.0f} %)"
+    target = f"within {CONTROLLER_LIMIT_PERCENT} % of sync"
+    return _comparison_line(Comparison(CONTROLLER, "cpu", ours, theirs), target, verdict)
+
+
+def _comparison_line(it: Comparison, target: str, verdict: str) -> list[str]:
     beside: tuple[Metric, ...] = ("rate", "p50", "p99")
     return [
         it.row.title,
@@ -102,8 +162,8 @@ def _speed_line(it: Comparison) -> list[str]:
         _figure(it.apogee, it.metric),
         _figure(it.rocketmq, it.metric),
         _ABSENT if it.ratio is None else _number(it.ratio),
-        str(it.target),
-        _ABSENT if it.ratio is None else _verdict(it.ratio >= it.target),
+        target,
+        verdict,
         *(f"{_figure(it.apogee, metric)} / {_figure(it.rocketmq, metric)}" for metric in beside),
     ]
 

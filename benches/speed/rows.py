@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from harness import Replication
+
 Metric = Literal["cpu", "rate", "p50", "p99", "restart"]
 # One run's figures: times in microseconds, but `restart` in milliseconds; `rate` is per second.
 Sample = dict[Metric, float]
@@ -11,6 +13,8 @@ WARM_UP_MESSAGES = 2_000_000
 RESTART_LOG_BYTES = 2 << 30
 MEMORY_LIMIT_MIB = 64
 IDLE_LIMIT_PERCENT = 1
+# How much more CPU than a sync master and its slave controller mode may take.
+CONTROLLER_LIMIT_PERCENT = 10
 # The shortest that the Java client allows.
 POP_INVISIBLE_SECONDS = 5
 # Past RocketMQ's precision of a second, so that every timer goes through its wheel.
@@ -40,6 +44,8 @@ class Row:
     sync_flush: bool = False
     # Whether the generator polls for replies instead of sleeping.
     spin: bool = False
+    # With this, the broker has a slave, whose CPU counts too. So does a controller's.
+    replication: Replication | None = None
 
 
 @dataclass(frozen=True)
@@ -126,5 +132,21 @@ ROWS = (
         50_000,
         "restart",
         body_bytes=1024,
+    ),
+)
+
+_REPLICATED_COUNT = 250_000
+REPLICATED_ROWS = ASYNC_SLAVE, SYNC_SLAVE, CONTROLLER = (
+    Row(
+        "async-slave", "Async master and slave", {"cpu": 8}, _REPLICATED_COUNT, replication="async"
+    ),
+    Row("sync-slave", "Sync master and slave", {"cpu": 8}, _REPLICATED_COUNT, replication="sync"),
+    # Its target is set by Apogee's figure in the row above.
+    Row(
+        "controller",
+        "Master, slave and controller",
+        {},
+        _REPLICATED_COUNT,
+        replication="controller",
     ),
 )

@@ -1,6 +1,7 @@
 """The order of a run. Rows that need the same kind of broker share a stage."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -8,11 +9,22 @@ from pathlib import Path
 
 from harness import Apogee, Config, System
 from speed import meter, timers
+from speed.failover import Fault
 from speed.report import describe
-from speed.rows import RESTART_LOG_BYTES, ROWS, WARM_UP_MESSAGES, Row, Sample
-from speed.subject import Results, Subject, start_subject
+from speed.rows import (
+    CONTROLLER,
+    RESTART_LOG_BYTES,
+    ROWS,
+    SYNC_SLAVE,
+    WARM_UP_MESSAGES,
+    Row,
+    Sample,
+)
+from speed.subject import Results, Subject, start_replicated_subject, start_subject
 
 IDLE_SECONDS = 10
+# A group's idle CPU is not published; it only shows when a run has settled.
+_GROUP_IDLE_SECONDS = 2
 # The fixed part of a record, its topic and its properties take at least this much.
 _RECORD_OVERHEAD = 150
 
@@ -23,8 +35,11 @@ class Plan:
     rows: Sequence[Row]
     # Names from `timers.PARTS`.
     timer_parts: Sequence[str]
+    replicated_rows: Sequence[Row]
+    faults: Sequence[Fault]
     mqadmin: Path
     runs: int
+    failover_runs: int
     # Multiplies every count of messages.
     scale: float
     # Where profiles of Apogee go.
@@ -51,9 +66,9 @@ def run_plan(plan: Plan, folder: Path) -> dict[str, Results]:
     for flush, sync in (("ASYNC_FLUSH", False), ("SYNC_FLUSH", True)):
         if rows := [row for row in loads if row.sync_flush == sync]:
             with stage({"flushDiskType": flush}) as subjects:
-                _warm_up(plan, subjects)
+                _warm_up(plan, subjects, IDLE_SECONDS)
                 for row in rows:
-                    _measure_load(plan, subjects, row)
+                    _measure_loads(plan, [(subject, row) for subject in subjects])
     for row in plan.rows:
         if row.workload == "restart":
             with stage({}) as subjects:
@@ -67,29 +82,51 @@ def run_plan(plan: Plan, folder: Path) -> dict[str, Results]:
     return results
 
 
-def _warm_up(plan: Plan, subjects: Sequence[Subject]) -> None:
+def run_replicated(plan: Plan, folder: Path) -> dict[str, Results]:
+    results = {system.name: Results() for system in plan.systems}
+    stages: dict[str, list[tuple[System, Row]]] = defaultdict(list)
+    for row in plan.replicated_rows:
+        for system in plan.systems:
+            # The machine drifts by more than the margin between these two, so they take turns.
+            moves = row == CONTROLLER and isinstance(system, Apogee)
+            stages[SYNC_SLAVE.name if moves else row.name].append((system, row))
+    for stage in stages.values():
+        with ExitStack() as stack:
+            turns = []
+            for system, row in stage:
+                assert row.replication
+                home, own = folder / f"{system.name}-{row.name}", results[system.name]
+                started = start_replicated_subject(system, row.replication, home, plan.mqadmin, own)
+                turns.append((stack.enter_context(started), row))
+            _warm_up(plan, [subject for subject, _ in turns], _GROUP_IDLE_SECONDS)
+            _measure_loads(plan, turns)
+    return results
+
+
+def _warm_up(plan: Plan, subjects: Sequence[Subject], idle_seconds: float) -> None:
     for subject in subjects:
         print(f"{subject.name}: warming up")
         subject.bench(ROWS[0], plan.scaled(WARM_UP_MESSAGES))
-        subject.measure_idle(max(1, IDLE_SECONDS * plan.scale))
+        subject.measure_idle(max(1, idle_seconds * plan.scale))
 
 
-def _measure_load(plan: Plan, subjects: Sequence[Subject], row: Row) -> None:
-    count = plan.scaled(row.count)
+def _measure_loads(plan: Plan, turns: Sequence[tuple[Subject, Row]]) -> None:
     with ExitStack() as stack:
-        loads = [stack.enter_context(it.prepare(row, plan.scaled(row.backlog))) for it in subjects]
+        loads = [
+            stack.enter_context(it.prepare(row, plan.scaled(row.backlog))) for it, row in turns
+        ]
         # The warm-up was all sends; this has the JVM compile the row's own path.
-        for load in loads:
+        for (_, row), load in zip(turns, loads, strict=True):
             load(plan.scaled(row.count // 2))
-        time.sleep(row.deferred_seconds)
-        for subject in subjects:
+        time.sleep(max(row.deferred_seconds for _, row in turns))
+        for subject, _ in turns:
             subject.settle()
         for _ in range(plan.runs):
-            for subject, load in zip(subjects, loads, strict=True):
+            for (subject, row), load in zip(turns, loads, strict=True):
                 output = None if subject.is_rocketmq else plan.perf
                 pid = subject.broker.pid
                 with meter.profile(pid, output / f"{row.name}.data") if output else nullcontext():
-                    _record(subject, row, subject.measure(row, load, count))
+                    _record(subject, row, subject.measure(row, load, plan.scaled(row.count)))
 
 
 def _measure_restarts(plan: Plan, subjects: Sequence[Subject], row: Row) -> None:

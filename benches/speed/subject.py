@@ -1,17 +1,17 @@
-"""One system's running broker, and the measurements that can be taken of it."""
+"""One system's running broker or group, and the measurements that can be taken of it."""
 
 import itertools
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from harness import Cluster, Config, RocketMQ, Server, System
+from harness import Cluster, Config, Group, HarnessError, Replication, RocketMQ, Server, System
 from speed import load, meter
 from speed.rows import Finding, Row, Sample
 
@@ -23,6 +23,12 @@ PATIENT_ROCKETMQ: Config = {
     "waitTimeMillsInAckQueue": 60_000,
     "waitTimeMillsInTransactionQueue": 60_000,
     "osPageCacheBusyTimeOutMills": 60_000,
+}
+# The same for a pause of its slave. And its controller mode is to promise what Apogee's does.
+_REPLICATING_ROCKETMQ: Mapping[Replication, Config] = {
+    "async": {},
+    "sync": {"slaveTimeout": 60_000},
+    "controller": {"slaveTimeout": 60_000, "allAckInSyncStateSet": True},
 }
 
 
@@ -44,7 +50,14 @@ class Subject:
     broker: Server
     mqadmin: Path
     results: Results
+    # If the broker is the master of one.
+    group: Group | None = None
     idle_share: float = 0
+
+    @property
+    def pids(self) -> list[int]:
+        """The processes whose CPU counts: all but the name server."""
+        return [server.pid for server in [*self.cluster.brokers, *self.cluster.controllers]]
 
     @property
     def name(self) -> str:
@@ -58,12 +71,16 @@ class Subject:
         return load.bench(self.mqadmin, self.cluster.namesrv_addr, row, count)
 
     def measure_idle(self, seconds: float) -> None:
+        if self.group:
+            self.group.await_caught_up()
         time.sleep(2 * meter.QUIET_SECONDS)
-        self.idle_share = meter.cpu_share(self.broker.pid, seconds)
+        self.idle_share = meter.cpu_share(self.pids, seconds)
         self.results.idle_shares.append(self.idle_share)
 
     def settle(self) -> tuple[float, float]:
-        return meter.settle(self.broker.pid, self.idle_share)
+        if self.group:
+            self.group.await_caught_up()
+        return meter.settle(self.pids, self.idle_share)
 
     @contextmanager
     def prepare(self, row: Row, backlog: int) -> Iterator[load.Load]:
@@ -82,14 +99,23 @@ class Subject:
 
     def measure(self, row: Row, run: load.Load, count: int) -> Sample:
         """One run, charged also with the flushing, indexing and deferred work that follow it."""
-        before = meter.cpu_seconds(self.broker.pid)
+        in_sync = self._in_sync_epoch()
+        before = meter.cpu_seconds(self.pids)
         outcome = run(count)
         time.sleep(row.deferred_seconds)
         quiet_from, quiet_to = self.settle()
         # RocketMQ polls while idle, and our waiting must not count against it.
         polling = self.idle_share * row.deferred_seconds
         cpu = (quiet_from - polling if self.is_rocketmq else quiet_to) - before
+        if self._in_sync_epoch() != in_sync:
+            raise HarnessError(f"{self.name}: the slave left the in-sync set during a run")
         return {**outcome.sample, "cpu": cpu * 1e6 / outcome.messages}
+
+    def _in_sync_epoch(self) -> int | None:
+        """A master that has dropped its slave waits for nobody, which would flatter it."""
+        if self.group and self.group.replication == "controller":
+            return int(self.group.in_sync_set()["syncStateSetEpoch"])
+        return None
 
     def measure_restart(self, row: Row, count: int) -> Sample:
         """Kills the broker right after a burst, so that it has an unflushed tail to recover."""
@@ -120,5 +146,26 @@ def start_subject(
             print(f"{system.name}: broker {broker.address}, pid {broker.pid}")
             with meter.watch_memory(broker, results.memory_mib):
                 yield Subject(cluster, broker, mqadmin, results)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def start_replicated_subject(
+    system: System, replication: Replication, folder: Path, mqadmin: Path, results: Results
+) -> Iterator[Subject]:
+    """The same with a slave, and with a controller if the group needs one."""
+    config: Config = {}
+    if isinstance(system, RocketMQ):
+        config = {**PATIENT_ROCKETMQ, **_REPLICATING_ROCKETMQ[replication]}
+    try:
+        with Cluster(system, folder) as cluster:
+            cluster.start_namesrv()
+            if replication == "controller":
+                cluster.start_controllers(1)
+            group = Group.start(cluster, "broker-a", replication, 2, config)
+            subject = Subject(cluster, group.replicas[0], mqadmin, results, group)
+            print(f"{system.name}: {replication} group, pids {subject.pids}")
+            yield subject
     finally:
         shutil.rmtree(folder, ignore_errors=True)

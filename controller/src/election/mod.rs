@@ -8,6 +8,8 @@
 
 mod attendance;
 mod orders;
+#[cfg(test)]
+mod tests;
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -128,11 +130,8 @@ impl Attendance {
     }
 
     fn crown(&self, roster: &mut Roster, winner: &Report) {
-        let mut members = BTreeSet::from([winner.member]);
-        if winner.is_in_sync(roster) {
-            members.extend(roster.in_sync.iter().filter(|it| it.replica != winner.member.replica));
-        }
-        roster.set_in_sync(members);
+        let others = roster.in_sync.iter().filter(|it| it.replica != winner.member.replica);
+        roster.set_in_sync(others.copied().chain([winner.member]).collect());
         // A log may have had epochs before it had this controller.
         let highest = self.alive().map(|report| report.tip.epoch).fold(roster.epoch, u32::max);
         (roster.master, roster.epoch) = (Some(winner.member), highest.saturating_add(1));

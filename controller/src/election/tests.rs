@@ -1,0 +1,59 @@
+use apogee_common::LogOffset;
+use apogee_remoting::protocol::roster::Tip;
+
+use super::*;
+
+const STAMP: Stamp = Stamp { origin: 7, version: 5 };
+
+/// A run that may have lost bytes, and has seen [`STAMP`].
+fn report(replica: u64, run: u64, end: u64) -> Report {
+    let (address, ha_address) = (replica.to_string(), String::new());
+    Report {
+        cluster: String::new(),
+        broker_name: String::new(),
+        member: Member { replica, run },
+        heir_of: Vec::new(),
+        replica: Replica { id: replica, address, ha_address, format: 1 },
+        tip: Tip { epoch: 1, end: LogOffset(end) },
+        known: Some(STAMP),
+        condition: Condition::Fit,
+        wish: None,
+        priority: 0,
+        is_learner: false,
+        allows_unclean: false,
+        timeout_millis: 2500,
+        wait_millis: 0,
+        seen: None,
+    }
+}
+
+/// Replicas 1 and 2 are in sync, each in its run 10, and the first is master.
+fn roster() -> Roster {
+    let members = [report(1, 10, 0), report(2, 10, 0)];
+    Roster {
+        stamp: STAMP,
+        epoch: 1,
+        master: Some(members[0].member),
+        in_sync: members.iter().map(|it| it.member).collect(),
+        replicas: members.iter().map(|it| (it.member.replica, it.replica.clone())).collect(),
+        ..blank(&members[0])
+    }
+}
+
+fn decide<const N: usize>(old: &Roster, reports: [Report; N]) -> Option<Roster> {
+    let mut attendance = Attendance::default();
+    for report in reports {
+        attendance.hear(0, report).unwrap();
+    }
+    attendance.decide(Some(old), Rules::default())
+}
+
+#[test]
+fn a_suspect_that_wins_and_loses_its_tail_takes_no_other_candidate_with_it() {
+    let first = decide(&roster(), [report(1, 11, 90), report(2, 11, 90)]).unwrap();
+    assert_eq!(first.master, Some(Member { replica: 2, run: 11 }));
+
+    let back = |replica, run, end| Report { known: Some(first.stamp), ..report(replica, run, end) };
+    let second = decide(&first, [back(1, 11, 90), back(2, 12, 50)]).unwrap();
+    assert_eq!(second.master, Some(Member { replica: 1, run: 11 }));
+}

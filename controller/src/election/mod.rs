@@ -113,8 +113,12 @@ impl Attendance {
         let members =
             self.candidates(roster).filter(|it| roster.in_sync.is_empty() || is_member(it));
         let members: Vec<_> = members.collect();
-        let is_back =
-            |member: &Member| members.iter().any(|it| it.member.replica == member.replica);
+        // A late report of an earlier run would understate its log. `roster` is one version on.
+        let is_fresh =
+            |it: &Report| it.known.is_some_and(|known| known.version >= roster.stamp.version - 1);
+        let is_back = |member: &Member| {
+            members.iter().any(|it| it.member.replica == member.replica && is_fresh(it))
+        };
         let longest = members.iter().max_by_key(|report| (report.tip, Reverse(report.priority)));
         longest.copied().filter(|_| roster.in_sync.iter().all(is_back))
     }

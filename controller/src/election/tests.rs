@@ -57,3 +57,12 @@ fn a_suspect_that_wins_and_loses_its_tail_takes_no_other_candidate_with_it() {
     let second = decide(&first, [back(1, 11, 90), back(2, 12, 50)]).unwrap();
     assert_eq!(second.master, Some(Member { replica: 1, run: 11 }));
 }
+
+#[test]
+fn a_late_report_of_an_earlier_run_does_not_stand_for_a_member() {
+    let late = Report { known: Some(Stamp { version: 4, ..STAMP }), ..report(1, 9, 20) };
+    assert_eq!(decide(&roster(), [late, report(2, 11, 50)]), None);
+
+    let new = decide(&roster(), [report(1, 11, 90), report(2, 11, 50)]).unwrap();
+    assert_eq!(new.master, Some(Member { replica: 1, run: 11 }));
+}

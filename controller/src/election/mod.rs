@@ -53,7 +53,7 @@ impl Attendance {
 
     fn successor_of(&self, old: Option<&Roster>) -> Option<Roster> {
         let mut new = old.cloned().or_else(|| self.alive().next().map(blank))?;
-        new.stamp.version += 1;
+        new.stamp.version = new.stamp.version.saturating_add(1);
         Some(new)
     }
 
@@ -68,7 +68,8 @@ impl Attendance {
             });
             let is_free = |&id: &u64| roster.replicas.values().all(|other| other.id != id);
             let id = roster.replicas.get(&replica).map(|own| own.id);
-            let id = id.or_else(|| (report.replica.id.max(1)..).find(is_free)).unwrap_or(1);
+            let id =
+                id.or_else(|| (report.replica.id.max(1)..=u64::MAX).find(is_free)).unwrap_or(1);
             roster.replicas.insert(replica, Replica { id, ..report.replica.clone() });
         }
     }

@@ -67,7 +67,7 @@ impl Attendance {
         let stamps = self.alive().filter_map(|report| report.known).chain(old.map(|it| it.stamp));
         new.stamp = Stamp {
             origin: winner.known.unwrap_or(new.stamp).origin,
-            version: stamps.map(|stamp| stamp.version).max().unwrap_or(0) + 1,
+            version: stamps.map(|stamp| stamp.version).max().unwrap_or(0).saturating_add(1),
         };
         new.epoch = old.map_or(0, |old| old.epoch);
         self.enrol(&mut new);
@@ -84,7 +84,7 @@ impl Attendance {
     ) -> Result<Roster, OrderError> {
         let all: Vec<_> = old.replicas.values().map(|replica| replica.id).collect();
         let mut new = old.clone();
-        new.stamp.version += 1;
+        new.stamp.version = new.stamp.version.saturating_add(1);
         for &id in if ids.is_empty() { &all } else { ids } {
             let replica = key_of(old, id)?;
             let master = old.master.filter(|master| master.replica == replica);

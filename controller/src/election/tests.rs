@@ -66,3 +66,14 @@ fn a_late_report_of_an_earlier_run_does_not_stand_for_a_member() {
     let new = decide(&roster(), [report(1, 11, 90), report(2, 11, 50)]).unwrap();
     assert_eq!(new.master, Some(Member { replica: 1, run: 11 }));
 }
+
+#[test]
+fn the_highest_numbers_in_a_report_overflow_nothing() {
+    let mut huge = Report { known: Some(Stamp { version: u64::MAX, ..STAMP }), ..report(1, 9, 0) };
+    huge.replica.id = u64::MAX;
+    let mut attendance = Attendance::default();
+    attendance.hear(0, huge).unwrap();
+    let new = attendance.designate(None, u64::MAX, Rules::default()).unwrap().unwrap();
+    assert_eq!((new.stamp.version, new.replicas[&1].id), (u64::MAX, u64::MAX));
+    assert_eq!(attendance.decide(Some(&new), Rules::default()), None);
+}

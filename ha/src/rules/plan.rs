@@ -62,9 +62,12 @@ impl Outline {
         })
     }
 
-    /// Whether a master with a fixed role, when it starts, should first copy this slave's log.
+    /// Whether a master with a fixed role, when it starts, should first copy this slave's log. One
+    /// that lacks an epoch of the master's is on a branch that was given up, however long it is.
     pub fn is_ahead_of(&self, master: &Self) -> bool {
-        (master.is_empty() || self.log_id == master.log_id) && self.tip() > master.tip()
+        (master.is_empty() || self.log_id == master.log_id)
+            && self.epochs.starts_with(&master.epochs)
+            && self.tip() > master.tip()
     }
 
     /// Where the last epoch that both have ends in the shorter of the two.
@@ -106,6 +109,14 @@ mod tests {
         ] {
             assert_eq!(own.plan(&master), Ok(plan), "{own:?}");
         }
+    }
+
+    #[test]
+    fn a_slave_on_another_branch_is_not_ahead() {
+        let master = log(&[(1, 0), (2, 50)], 0, 60);
+        assert!(log(&[(1, 0), (2, 50)], 0, 70).is_ahead_of(&master));
+        assert!(log(&[(1, 0), (2, 50), (3, 55)], 0, 58).is_ahead_of(&master));
+        assert!(!log(&[(1, 0), (4, 70), (5, 80)], 0, 90).is_ahead_of(&master));
     }
 
     #[test]

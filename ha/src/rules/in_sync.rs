@@ -24,6 +24,8 @@ pub struct InSync {
     max_stall: Duration,
     /// How many copies confirm a record, if not those of all members.
     copies: Option<usize>,
+    /// The end of the log at the first review, which takes in the epoch's record.
+    opened: Option<LogOffset>,
     version: u64,
     agreed: BTreeSet<Member>,
     /// All that were in any wish for this version. The controller may have granted any of those.
@@ -62,9 +64,19 @@ enum Joining {
 
 impl InSync {
     pub fn new(me: Member, roster: &Roster, max_stall: Duration, copies: Option<usize>) -> Self {
-        let (version, agreed, asked, wish, followers, lost_for) = Default::default();
-        let mut new =
-            Self { me, max_stall, copies, version, agreed, asked, wish, followers, lost_for };
+        let (opened, version, agreed, asked, wish, followers, lost_for) = Default::default();
+        let mut new = Self {
+            me,
+            max_stall,
+            copies,
+            opened,
+            version,
+            agreed,
+            asked,
+            wish,
+            followers,
+            lost_for,
+        };
         new.hear(roster, &BTreeSet::new());
         new
     }
@@ -116,6 +128,7 @@ impl InSync {
     /// Must follow every other change. `end` is that of the log, read after the last
     /// [`limit`](Self::limit) took effect.
     pub fn review(&mut self, end: LogOffset) {
+        self.opened.get_or_insert(end);
         let mut members = BTreeSet::new();
         self.followers.retain(|member, follower| {
             let is_well = follower.is_well(self.max_stall);
@@ -145,7 +158,9 @@ impl InSync {
         let counted = self.followers.iter().filter(|(member, follower)| {
             follower.joining != Joining::No || self.is_member(member) || self.asked.contains(member)
         });
-        let held = counted.map(|(_, follower)| follower.held);
+        // Until it has this epoch's record, a restart may still take it back to an earlier master.
+        let has_epoch = |held: &LogOffset| Some(*held) >= self.opened;
+        let held = counted.map(|(_, it)| Some(it.held).filter(has_epoch).unwrap_or_default());
         let Some(copies) = self.copies else { return held.min() };
         let mut held: Vec<_> = held.collect();
         held.sort_unstable_by(|a, b| b.cmp(a));
@@ -175,5 +190,34 @@ impl InSync {
 impl Follower {
     fn is_well(&self, max_stall: Duration) -> bool {
         self.link != Link::Down && self.stalled < max_stall
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use apogee_remoting::protocol::roster::Stamp;
+
+    use super::*;
+
+    #[test]
+    fn older_records_are_confirmed_only_with_the_record_of_the_epoch() {
+        let [me, other] = [1, 2].map(|replica| Member { replica, run: 1 });
+        let roster = Roster {
+            stamp: Stamp { origin: 1, version: 1 },
+            cluster: String::new(),
+            epoch: 3,
+            master: Some(me),
+            in_sync: BTreeSet::from([me, other]),
+            in_sync_epoch: 1,
+            replicas: BTreeMap::new(),
+        };
+        let mut in_sync = InSync::new(me, &roster, Duration::from_secs(1), None);
+        in_sync.connected(other, LogOffset(100));
+        in_sync.review(LogOffset(110));
+        assert_eq!(in_sync.limit(), Some(LogOffset(0)));
+
+        in_sync.acked(other, LogOffset(110), LogOffset(110));
+        in_sync.review(LogOffset(120));
+        assert_eq!(in_sync.limit(), Some(LogOffset(110)));
     }
 }

@@ -35,7 +35,9 @@ impl Attendance {
             self.crown(&mut new, winner);
         } else if let Some(members) = old.and_then(|old| self.wish(old)) {
             // Even an unchanged set gets a new version, which voids the master's earlier wishes.
-            new.set_in_sync(members.clone());
+            // A joiner whose disk has since been replaced is unlisted, and nobody could retire it.
+            let listed = members.iter().filter(|it| new.replicas.contains_key(&it.replica));
+            new.set_in_sync(listed.copied().collect());
         } else if old.is_some_and(|old| old.replicas == new.replicas) {
             return None;
         }

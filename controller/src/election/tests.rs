@@ -1,5 +1,5 @@
 use apogee_common::LogOffset;
-use apogee_remoting::protocol::roster::Tip;
+use apogee_remoting::protocol::roster::{Tip, Wish};
 
 use super::*;
 
@@ -76,4 +76,16 @@ fn the_highest_numbers_in_a_report_overflow_nothing() {
     let new = attendance.designate(None, u64::MAX, Rules::default()).unwrap().unwrap();
     assert_eq!((new.stamp.version, new.replicas[&1].id), (u64::MAX, u64::MAX));
     assert_eq!(attendance.decide(Some(&new), Rules::default()), None);
+}
+
+#[test]
+fn a_joiner_whose_disk_was_replaced_does_not_become_a_member() {
+    let (mut old, master) = (roster(), report(1, 10, 90));
+    let wish = Wish { version: STAMP.version, members: old.in_sync.clone() };
+    old.in_sync = BTreeSet::from([master.member]);
+    let successor = Report { member: Member { replica: 3, run: 3 }, ..report(2, 0, 0) };
+
+    let new = decide(&old, [Report { wish: Some(wish), ..master }, successor]).unwrap();
+    assert!(new.replicas.keys().eq(&[1, 3]));
+    assert_eq!(new.in_sync, old.in_sync);
 }

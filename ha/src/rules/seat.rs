@@ -61,6 +61,8 @@ impl Seat {
         };
         match (roster.master, roster.master_replica()) {
             (Some(master), _) if master == self.me => Duty::Lead { epoch: roster.epoch },
+            // Its master would ask in vain, again and again, to have it made a member.
+            _ if self.id().is_none() => Duty::Wait,
             (Some(master), Some(replica)) if master.replica != self.me.replica => {
                 Duty::Follow { epoch: roster.epoch, master: replica.clone() }
             }

@@ -1,16 +1,17 @@
 //! Appending: the only way in which anything in the store changes.
 
-use std::{mem, sync::Arc};
+use std::{mem, ops::Range, sync::Arc};
 
 use apogee_common::{
     LogOffset, QueueId, QueueOffset, Timestamp, TopicName,
     properties::Properties,
     record::{Draft, MAX_PROPERTIES_LEN, Placement},
 };
+use parking_lot::MutexGuard;
 
 use crate::{
-    Change, Confirmation, MAX_RECORD_LEN, Queue, Store, WriteError, held::Carrier, log::Tail,
-    queue::Arrival, state::Applier,
+    Change, MAX_RECORD_LEN, Queue, Store, WriteError, held::Carrier, log::Tail, queue::Arrival,
+    state::Applier,
 };
 
 /// With this much waiting for the disk, senders should be slowed down. At half as much again
@@ -27,12 +28,15 @@ pub(crate) struct Writer {
     pub applier: Applier,
     /// Timers up to this time may be being fired.
     pub timers_claimed: Timestamp,
+    /// Whether it takes appends. Otherwise it takes only the records of another log.
+    pub is_master: bool,
     carrier: Carrier,
 }
 
 impl Writer {
     pub fn new(tail: Tail, applier: Applier) -> Self {
-        Self { tail, applier, timers_claimed: Timestamp(0), carrier: Carrier::default() }
+        let (timers_claimed, carrier) = Default::default();
+        Self { tail, applier, timers_claimed, is_master: true, carrier }
     }
 }
 
@@ -51,9 +55,23 @@ impl Store {
         &self,
         fill: impl FnOnce(&mut Appender<'_>) -> R,
     ) -> Result<(R, LogOffset), WriteError> {
+        self.append_as(false, fill)
+    }
+
+    /// The record that opens an epoch is the one that makes the store take others.
+    #[inline]
+    pub(crate) fn append_as<R>(
+        &self,
+        opens_epoch: bool,
+        fill: impl FnOnce(&mut Appender<'_>) -> R,
+    ) -> Result<(R, LogOffset), WriteError> {
         let now = Timestamp::now();
         let mut writer = self.writer.lock();
         self.marks.healthy()?;
+        writer.is_master |= opens_epoch;
+        if !writer.is_master {
+            return Err(WriteError::NotMaster);
+        }
         let (start, now) = (writer.tail.end(), now.max(writer.applier.clock));
         let result = fill(&mut Appender { store: self, writer: &mut writer, now });
         let end = writer.tail.end();
@@ -61,14 +79,18 @@ impl Store {
             self.marks.healthy()?;
             let written = writer.tail.write(self.flush_mode, self.marks.flushed.get());
             written.map_err(|error| self.marks.fail(error))?;
-            self.marks.appended.advance(end);
-            if self.confirmation == Confirmation::OnAppend {
-                self.marks.confirmed.advance(end);
-            }
-            drop(writer);
-            self.bells.appended(start..end, self.flush_mode);
+            self.publish(writer, start..end);
         }
         Ok((result, end))
+    }
+
+    /// Moves the positions past what was just written.
+    #[inline]
+    pub(crate) fn publish(&self, writer: MutexGuard<'_, Writer>, written: Range<LogOffset>) {
+        self.marks.appended.advance(written.end);
+        self.advance_confirmed();
+        drop(writer);
+        self.bells.appended(written, self.flush_mode);
     }
 
     /// Appends `changes` as one record, and returns the end of the log.

@@ -63,8 +63,10 @@ pub enum WriteError {
     TooLarge { len: usize, limit: usize },
     #[error("the queue does not exist")]
     NoQueue,
-    #[error("the log was truncated before the record was confirmed")]
-    Truncated,
+    #[error("this broker is not the master")]
+    NotMaster,
+    #[error("this broker ceased to be the master before the record was confirmed")]
+    Unconfirmed,
     #[error(transparent)]
     File(FileError),
     #[error("the store has stopped writing: {0}")]
@@ -102,4 +104,16 @@ pub enum TruncateError {
     NotABoundary(LogOffset),
     #[error(transparent)]
     Recovery(#[from] OpenError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplicateError {
+    #[error("bytes for offset {at} came, but this log ends at {end} or is being written")]
+    Unexpected { at: LogOffset, end: LogOffset },
+    #[error("the record for offset {offset} came damaged: {cause}")]
+    Damaged { offset: LogOffset, cause: RecordError },
+    #[error("the record at offset {0} was written by a newer version; upgrade this broker")]
+    Unknown(LogOffset),
+    #[error(transparent)]
+    Write(#[from] WriteError),
 }

@@ -1,12 +1,13 @@
 //! Flushing the log, and waiting for it.
 
-use std::path::Path;
+use std::{path::Path, sync::atomic::Ordering};
 
 use apogee_common::LogOffset;
 
 use crate::{
-    FlushMode, Store, WriteError,
+    Confirmation, FlushMode, Store, WriteError,
     disk::{DiskFile, FileError, Files},
+    positions::Position,
 };
 
 /// A note of how far the log has been flushed. It is not synced, so it may lag, but it never
@@ -54,12 +55,34 @@ impl Store {
         }
         self.log.sync(from, to).map_err(|error| self.trouble(error))?;
         self.marks.flushed.advance(to);
+        self.advance_confirmed();
         note.write(to).map_err(|error| self.trouble(error))
     }
 
-    /// Moves the confirmed position, under [`Confirmation::External`](crate::Confirmation).
-    pub fn confirm(&self, offset: LogOffset) {
-        self.marks.confirmed.advance(offset.min(self.marks.appended.get()));
+    /// Under [`Confirmation::External`], lets the log be confirmed up to `limit`, as far as this
+    /// store [holds](Self::held) it now or later. A lower limit takes nothing back.
+    pub fn confirm(&self, limit: LogOffset) {
+        self.confirm_limit.store(limit.0, Ordering::SeqCst);
+        self.advance_confirmed();
+    }
+
+    /// The limit is read last: whoever lowers it and then reads the end of the log knows that
+    /// nothing after that end is confirmed by the old one.
+    #[inline]
+    pub(crate) fn advance_confirmed(&self) {
+        let limit = || LogOffset(self.confirm_limit.load(Ordering::SeqCst));
+        self.marks.confirmed.advance(match self.confirmation {
+            Confirmation::OnAppend => self.marks.appended.get(),
+            Confirmation::External => self.own_position().get().min(limit()),
+        });
+    }
+
+    #[inline]
+    pub(crate) fn own_position(&self) -> &Position {
+        match self.flush_mode {
+            FlushMode::Async => &self.marks.appended,
+            FlushMode::Sync => &self.marks.flushed,
+        }
     }
 
     /// Whether a client may be told that the records up to `end` are stored.
@@ -70,7 +93,7 @@ impl Store {
     }
 
     /// Waits for [`is_settled`](Self::is_settled). It joins the queue at once, not at the first
-    /// poll, so that it hears of any later truncation.
+    /// poll, so that it hears of any later truncation or [`stand_down`](Self::stand_down).
     pub fn settled(&self, end: LogOffset) -> impl Future<Output = Result<(), WriteError>> + use<> {
         let flushed = (self.flush_mode == FlushMode::Sync).then(|| self.marks.flushed.waiter(end));
         let waiters = [Some(self.marks.confirmed.waiter(end)), flushed];
@@ -78,7 +101,7 @@ impl Store {
         async move {
             healthy?;
             for waiter in waiters.into_iter().flatten() {
-                waiter.await.or_else(|_| marks.healthy().and(Err(WriteError::Truncated)))?;
+                waiter.await.or_else(|_| marks.healthy().and(Err(WriteError::Unconfirmed)))?;
             }
             Ok(())
         }

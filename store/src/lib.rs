@@ -11,6 +11,7 @@
 //! | `checkpoint` | That state on disk, twice |
 //! | `append`, `flush`, `read`, `lookup` | What callers do |
 //! | `recovery`, `retention`, `workers` | What keeps it going |
+//! | `replica` | Copying the log to another store, and repairs from one |
 //! | `disk`, `manifest` | Files, and the folder that holds them |
 
 mod append;
@@ -29,6 +30,7 @@ mod queue;
 mod read;
 mod recovery;
 mod remnants;
+mod replica;
 mod retention;
 mod state;
 mod store;
@@ -38,13 +40,14 @@ mod workers;
 pub use append::Appender;
 use append::Writer;
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
-pub use error::{Damage, OpenError, ReadError, TruncateError, WriteError};
+pub use error::{Damage, OpenError, ReadError, ReplicateError, TruncateError, WriteError};
 pub use held::{Located, held_for};
 pub use lookup::KeyQuery;
 pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
-pub use positions::Positions;
+pub use positions::{Position, Positions};
 pub use queue::{Entry, Queue};
 pub use read::RecordSource;
+pub use replica::{Incoming, Part, Replicas, Seed, Tenure, Wanted};
 pub use retention::ExpireError;
 pub use state::{
     Change, Cursor, Epoch, Lease, Leases, Lock, Mode, Progress, Step, Topic, TopicId, Transaction,

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     FORMAT, Layout, OpenError,
-    disk::{self, Doing, Files},
+    disk::{self, Doing, FileError, Files},
 };
 
-const NAME: &str = "apogee.toml";
+pub(crate) const MANIFEST: &str = "apogee.toml";
 pub(crate) const ASIDE: &str = "cut";
 pub(crate) const CHECKPOINT_COPY: &str = "checkpoint.copy";
 pub(crate) const FLUSH_NOTE: &str = "flushed";
@@ -49,7 +49,7 @@ pub(crate) fn lock(root: &Path) -> Result<File, OpenError> {
 impl Manifest {
     /// Reads the manifest, or writes one for `wanted` if there is no data yet.
     pub fn open(files: &Files, root: &Path, wanted: &Layout) -> Result<Self, OpenError> {
-        let path = root.join(NAME);
+        let path = root.join(MANIFEST);
         // Paths under the root are kept relative, so that the folder can be moved or copied.
         let wanted = wanted.map_paths(|path| path.strip_prefix(root).unwrap_or(path).into());
         if let Some(bytes) = disk::found(fs::read(&path).doing("read", &path))? {
@@ -67,11 +67,21 @@ impl Manifest {
         }
         let manifest =
             Self { format: FORMAT, log_id: format!("{:016x}", random_id()), layout: wanted };
-        let text =
-            toml::to_string(&manifest).map_err(std::io::Error::other).doing("write", &path)?;
-        let text = format!("# Describes the data in this folder. Do not edit.\n{text}");
-        files.replace(&path, |file| file.write_at(text.as_bytes(), 0))?;
+        manifest.write(files, root)?;
         Ok(manifest)
+    }
+
+    pub fn write(&self, files: &Files, folder: &Path) -> Result<(), FileError> {
+        let path = folder.join(MANIFEST);
+        let text = toml::to_string(self).map_err(std::io::Error::other).doing("write", &path)?;
+        let text = format!("# Describes the data in this folder. Do not edit.\n{text}");
+        files.replace(&path, |file| file.write_at(text.as_bytes(), 0)).map(drop)
+    }
+
+    /// For a copy of another log, in the same folders.
+    pub fn of_another_log(&self, log_id: &str, segment_len: u64) -> Self {
+        let layout = Layout { segment_len, ..self.layout.clone() };
+        Self { format: self.format, log_id: log_id.into(), layout }
     }
 
     fn parse(bytes: &[u8], path: &Path, root: &Path) -> Result<Self, OpenError> {
@@ -136,13 +146,13 @@ impl Layout {
     }
 
     /// Each part removes what it does not know from its place, so no two may share one.
-    fn check(&self, root: &Path) -> Result<(), String> {
+    pub(crate) fn check(&self, root: &Path) -> Result<(), String> {
         if !SEGMENT_LENS.contains(&self.segment_len) {
             let (min, max, len) = (SEGMENT_LENS.start(), SEGMENT_LENS.end(), self.segment_len);
             return Err(format!("mappedFileSizeCommitLog is {len}, outside {min} to {max}"));
         }
         let mut paths = self.all_paths(root);
-        paths.push(root.join(NAME));
+        paths.push(root.join(MANIFEST));
         paths.sort();
         match paths.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(pair) => Err(format!("{} is named for two purposes", pair[0].display())),

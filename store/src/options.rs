@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Disk, RealDisk, RecordSource};
+use crate::{Disk, RealDisk, RecordSource, Replicas};
 
 /// What is fixed when a store is created. Fields are spelt as the keys of `broker.conf`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +92,10 @@ pub struct Options {
     pub keys_per_index_file: u32,
     /// Asked in turn for records that the log no longer holds.
     pub older_records: Vec<Arc<dyn RecordSource>>,
+    /// Asked for records that are damaged here.
+    pub replicas: Option<Arc<dyn Replicas>>,
+    /// The newest format that it may apply. Only a test of upgrades sets another.
+    pub known_format: u32,
     pub disk: Arc<dyn Disk>,
 }
 
@@ -115,6 +119,8 @@ impl Options {
             hot_bytes: 1 << 30,
             keys_per_index_file: 1 << 21,
             older_records: Vec::new(),
+            replicas: None,
+            known_format: crate::FORMAT,
             disk: Arc::new(RealDisk),
         }
     }

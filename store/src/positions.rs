@@ -27,7 +27,7 @@ pub struct Positions {
 
 /// One position, with its waiters in log order, so that one step releases many.
 #[derive(Default)]
-pub(crate) struct Position {
+pub struct Position {
     offset: AtomicU64,
     waiting: Mutex<BTreeMap<LogOffset, Vec<oneshot::Sender<()>>>>,
 }
@@ -51,9 +51,14 @@ impl Position {
     }
 
     /// Moves back if beyond `to`, and fails those who wait for what was cut.
-    pub fn rewind(&self, to: LogOffset) {
+    pub(crate) fn rewind(&self, to: LogOffset) {
         self.offset.fetch_min(to.0, SeqCst);
         self.waiting.lock().split_off(&(to + 1));
+    }
+
+    /// Fails all who wait.
+    pub fn dismiss(&self) {
+        self.waiting.lock().clear();
     }
 
     /// Joins the queue now. The receiver fails if `offset` will never be reached.
@@ -89,7 +94,7 @@ impl Watermarks {
             tracing::error!("{error}; no more writes are accepted until the broker is restarted");
             error
         });
-        self.each().into_iter().for_each(|position| position.waiting.lock().clear());
+        self.each().into_iter().for_each(Position::dismiss);
         WriteError::Failed(first.clone())
     }
 

@@ -98,7 +98,7 @@ impl Store {
             let hot = self.log.hot();
             hot.slices(entries.iter().map(Located::location), &mut records);
             return match self.verify(entries, &records) {
-                Err((good, damage)) => consume(&records[..good], Some(damage.into())),
+                Err((good, damage)) => consume(&records[..good], Some(self.on_reactor(damage))),
                 Ok(()) => consume(
                     &records,
                     (records.len() < entries.len()).then_some(ReadError::WouldBlock),
@@ -120,9 +120,16 @@ impl Store {
     pub fn record(&self, at: impl Located, wait: Wait, out: &mut Vec<u8>) -> Result<(), ReadError> {
         let (offset, len) = at.location();
         if let Some(bytes) = self.log.hot().from(offset).and_then(|rest| rest.get(..len as usize)) {
-            record::verify(bytes, offset).map_err(|cause| self.log.damage(offset, cause))?;
-            out.extend_from_slice(bytes);
-            return Ok(());
+            match record::verify(bytes, offset) {
+                Ok(()) => {
+                    out.extend_from_slice(bytes);
+                    return Ok(());
+                }
+                Err(cause) if wait == Wait::Never => {
+                    return Err(self.on_reactor(self.log.damage(offset, cause)));
+                }
+                Err(_) => {}
+            }
         }
         match wait {
             Wait::Never => Err(ReadError::WouldBlock),
@@ -146,7 +153,33 @@ impl Store {
         Ok(())
     }
 
+    /// Asking a replica for a good copy blocks.
+    #[cold]
+    fn on_reactor(&self, damage: Damage) -> ReadError {
+        if self.mender.0.is_some() { ReadError::WouldBlock } else { damage.into() }
+    }
+
+    /// Reads a record, from a replica if it is damaged here.
     pub(crate) fn read(
+        &self,
+        offset: LogOffset,
+        len: Option<u32>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
+        let read = self.read_own(offset, len, out);
+        // Only what is confirmed stays where it is while the replica is asked.
+        if matches!(read, Err(ReadError::Record(_)))
+            && offset < self.marks.confirmed.get()
+            && let Some(bytes) = self.mender.mend(&self.log, &self.epochs(), offset)
+            && len.is_none_or(|len| len as usize == bytes.len())
+        {
+            out.extend_from_slice(&bytes);
+            return Ok(());
+        }
+        read
+    }
+
+    pub(crate) fn read_own(
         &self,
         offset: LogOffset,
         len: Option<u32>,

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, ops::Range, path::Path, sync::Arc};
 
-use apogee_common::{LogOffset, QueueOffset};
+use apogee_common::{LogOffset, QueueOffset, record::Record};
 use foldhash::HashMap;
 
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     flush::FlushNote,
     log::{Found, Log, Tail},
     queue::{Edge, QueueFiles, QueueKey},
+    replica::Mender,
     state::{Applier, State, UnknownRecord},
     timers::RunFiles,
 };
@@ -29,6 +30,8 @@ pub(crate) struct Recovery<'a> {
     pub aside: &'a Path,
     /// How far the log is known to be confirmed, apart from what the checkpoint says.
     pub confirmed: LogOffset,
+    pub mender: &'a Mender,
+    pub known_format: u32,
 }
 
 impl Recovery<'_> {
@@ -38,12 +41,18 @@ impl Recovery<'_> {
         let rows = saved.load(segments.first().is_none_or(|first| first.0 == 0))?;
         let state = State::from_rows(rows, &saved.runs)?;
         let mark = &saved.mark;
+        if state.format() > self.known_format {
+            return Err(OpenError::Format {
+                path: self.log.path(mark.position),
+                found: state.format(),
+            });
+        }
         self.check_segments(mark, segments.last().copied())?;
         self.log.set_start(mark.log_start);
         self.queue_files.reset();
         let mut topics: BTreeSet<_> = state.topics().iter().map(|topic| topic.id).collect();
 
-        let mut applier = Applier::resume(mark.position, mark.clock);
+        let mut applier = Applier::resume(mark.position, mark.clock, self.known_format);
         self.rebuild_damaged_queues(&state, &mut applier, mark)?;
         let end = self.replay(&state, &mut applier, mark.position, &saved.runs)?;
         if end < self.note.read() {
@@ -79,6 +88,27 @@ impl Recovery<'_> {
         Ok(())
     }
 
+    /// [`Log::scan`], with damaged records repaired where a replica has them.
+    fn scan<E: From<FileError>>(
+        &self,
+        state: &State,
+        range: Range<LogOffset>,
+        durable: LogOffset,
+        mut visit: impl FnMut(Found<'_>) -> Result<(), E>,
+    ) -> Result<LogOffset, E> {
+        self.log.scan(range, durable, |found| {
+            let Found::Damage(mut at, mut bytes) = found else { return visit(found) };
+            let mend = |at| self.mender.mend(self.log, &state.epochs.read(), at);
+            while let Some(copy) = (!at.is_empty()).then(|| mend(at.start)).flatten()
+                && let Ok(record) = Record::parse(&copy)
+            {
+                visit(Found::Record(&record))?;
+                (at.start, bytes) = (record.end(), &[]);
+            }
+            if at.is_empty() { Ok(()) } else { visit(Found::Damage(at, bytes)) }
+        })
+    }
+
     fn replay(
         &self,
         state: &State,
@@ -86,7 +116,7 @@ impl Recovery<'_> {
         from: LogOffset,
         runs: &RunFiles,
     ) -> Result<LogOffset, OpenError> {
-        self.log.scan(from..LogOffset(u64::MAX), self.note.read(), |found| {
+        self.scan(state, from..LogOffset(u64::MAX), self.note.read(), |found| {
             match found {
                 Found::Record(record) => {
                     applier.record(state, self.queue_files, record).map_err(|UnknownRecord| {
@@ -126,7 +156,7 @@ impl Recovery<'_> {
         if damaged.is_empty() {
             return Ok(());
         }
-        let reached = self.log.scan(mark.log_start..mark.position, mark.position, |found| {
+        let reached = self.scan(state, mark.log_start..mark.position, mark.position, |found| {
             match found {
                 Found::Record(record) => {
                     let topic =
@@ -160,7 +190,7 @@ impl Recovery<'_> {
 impl Store {
     /// Takes back everything from `to` on, while the store is in use. What is cut is set aside,
     /// and those who wait for it to settle get an error. One who has appended but does not wait
-    /// yet cannot be told, so the caller must first stop those who answer clients.
+    /// yet can tell only by the [`tenure`](Self::tenure), so a master must first stand down.
     pub fn truncate(&self, to: LogOffset) -> Result<(), TruncateError> {
         let mut checkpoints = self.checkpoints.lock();
         let note = self.flush_note.lock();
@@ -182,19 +212,24 @@ impl Store {
             note: &note,
             aside: &self.aside,
             confirmed: self.marks.confirmed.get(),
+            mender: &self.mender,
+            known_format: self.known_format,
         };
         checkpoints.frozen = None;
+        self.confirm(LogOffset(0));
         let recovered = self.index.restore(&mark.index, || {
             self.marks.each().into_iter().for_each(|position| position.rewind(to));
             recovery.cut(to)?;
             recovery.run(&mut checkpoints.saved)
         });
+        let is_master = writer.is_master;
         let state;
         (state, *writer) = recovered.map_err(OpenError::from).flatten().inspect_err(|error| {
             // The old writer no longer matches the log.
             let cause = Arc::new(std::io::Error::other(error.to_string()));
             self.marks.fail(FileError { action: "truncate", path: self.log.path(to), cause });
         })?;
+        writer.is_master = is_master;
         // Recovery stops short of `to` if it meets damage that was never flushed.
         self.marks.each().into_iter().for_each(|position| position.rewind(writer.tail.end()));
         self.state.replace(state);

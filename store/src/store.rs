@@ -4,7 +4,7 @@ use std::{
     fs::File,
     net::SocketAddr,
     path::{self, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -24,6 +24,7 @@ use crate::{
     queue::QueueFiles,
     recovery::Recovery,
     remnants::Remnants,
+    replica::{self, Mender},
     state::State,
     timers::RunFiles,
     workers::Bells,
@@ -49,6 +50,10 @@ pub struct Store {
     pub(crate) space: Space,
     pub(crate) bells: Bells,
     pub(crate) older_records: Vec<Arc<dyn RecordSource>>,
+    pub(crate) mender: Mender,
+    pub(crate) confirm_limit: AtomicU64,
+    pub(crate) tenure: AtomicU64,
+    pub(crate) manifest: Mutex<Manifest>,
 
     pub(crate) host: SocketAddr,
     pub(crate) flush_mode: FlushMode,
@@ -57,8 +62,10 @@ pub struct Store {
     pub(crate) retention: Retention,
     pub(crate) hot_bytes: u64,
     pub(crate) aside: PathBuf,
-    files: Files,
-    log_id: String,
+    pub(crate) known_format: u32,
+    pub(crate) files: Files,
+    pub(crate) root: PathBuf,
+    has_lost_records: bool,
     log_folder: PathBuf,
     abort: PathBuf,
     /// Last, so that they are released after every file is closed.
@@ -72,10 +79,13 @@ impl Store {
         let root = path::absolute(&options.root).doing("resolve", &options.root)?;
         files.create_folder(&root)?;
         let lock = manifest::lock(&root)?;
-        let Manifest { log_id, layout, .. } = Manifest::open(&files, &root, &options.layout)?;
-        let layout = layout.under(&root);
-        let mut locks = layout.claim_folders(&files, &root)?;
+        let mut manifest = Manifest::open(&files, &root, &options.layout)?;
+        let mut locks = manifest.layout.under(&root).claim_folders(&files, &root)?;
         locks.push(lock);
+        if replica::install(&files, &root, &manifest.layout.under(&root))? {
+            manifest = Manifest::open(&files, &root, &options.layout)?;
+        }
+        let layout = manifest.layout.under(&root);
         if layout.abort.exists() {
             tracing::warn!("the last run did not stop cleanly; recovering");
         }
@@ -96,12 +106,15 @@ impl Store {
             Confirmation::OnAppend => LogOffset(u64::MAX),
             Confirmation::External => LogOffset(0),
         };
+        let (mender, was_flushed) = (Mender(options.replicas), note.read());
         let recovery = Recovery {
             log: &log,
             queue_files: &queue_files,
             note: &note,
             aside: &aside,
             confirmed,
+            mender: &mender,
+            known_format: options.known_format,
         };
         let (state, writer) = match recovery.run(&mut saved) {
             Err(OpenError::File(error)) if error.is_no_space() => {
@@ -121,6 +134,7 @@ impl Store {
 
         let checkpoint = saved.mark.position;
         let store = Self {
+            has_lost_records: writer.tail.end() < was_flushed,
             checkpoints: Mutex::new(Checkpoints { saved, frozen: None }),
             flush_note: Mutex::new(note),
             writer: Mutex::new(writer),
@@ -133,6 +147,12 @@ impl Store {
             space,
             bells: Bells::default(),
             older_records: options.older_records,
+            mender,
+            confirm_limit: 0.into(),
+            tenure: 0.into(),
+            manifest: manifest.into(),
+            known_format: options.known_format,
+            root,
             host: options.host,
             flush_mode: options.flush,
             flush_every: options.flush_every,
@@ -141,7 +161,6 @@ impl Store {
             hot_bytes: options.hot_bytes,
             aside,
             files,
-            log_id,
             log_folder: layout.log,
             abort: layout.abort,
             _locks: locks,
@@ -156,7 +175,18 @@ impl Store {
 
     /// Starts this broker's stretch of the log, durably. A master does so before it writes.
     pub fn open_epoch(&self) -> Result<(), WriteError> {
-        self.change(vec![Change::OpenEpoch { id: manifest::random_id() }])?;
+        self.begin_with(Change::OpenEpoch { id: manifest::random_id() })
+    }
+
+    /// The same for a master that a controller has elected.
+    pub fn open_elected_epoch(&self, number: u32) -> Result<(), WriteError> {
+        self.begin_with(Change::OpenElectedEpoch { id: manifest::random_id(), number })
+    }
+
+    fn begin_with(&self, epoch: Change) -> Result<(), WriteError> {
+        self.append_as(true, |log| log.changes(vec![epoch]))?
+            .0
+            .inspect_err(|_| self.stand_down())?;
         self.flush()
     }
 
@@ -230,8 +260,41 @@ impl Store {
         MessageId { broker: self.host, offset }
     }
 
-    pub fn log_id(&self) -> &str {
-        &self.log_id
+    pub fn log_id(&self) -> String {
+        self.manifest.lock().log_id.clone()
+    }
+
+    pub fn segment_len(&self) -> u64 {
+        self.log.segment_len()
+    }
+
+    /// The format whose kinds of record may be written. See [`Change::UseFormat`].
+    pub fn format(&self) -> u32 {
+        self.state.format()
+    }
+
+    pub fn known_format(&self) -> u32 {
+        self.known_format
+    }
+
+    /// Whether recovery found less of the log than had been flushed.
+    pub fn has_lost_records(&self) -> bool {
+        self.has_lost_records
+    }
+
+    /// An error once the store has stopped writing.
+    pub fn health(&self) -> Result<(), WriteError> {
+        self.marks.healthy()
+    }
+
+    /// Waits until a topic has changed since the last call. It is for one caller.
+    pub async fn topics_changed(&self) {
+        self.state.topics_changed.notified().await;
+    }
+
+    /// Durably replaces a small file of the owner's, under the root. May block.
+    pub fn keep(&self, name: &str, bytes: &[u8]) -> Result<(), FileError> {
+        self.files.replace(&self.root.join(name), |file| file.write_at(bytes, 0)).map(drop)
     }
 
     /// The first offset that has not expired.

@@ -150,17 +150,33 @@ impl Saved {
     }
 
     fn write_copy(&mut self, timers: &TimersMark) -> Result<(), FileError> {
+        let bytes = self.flatten(Key::Timers, Row::Timers(timers.clone()))?;
+        self.files.replace(&self.copy, |file| file.write_at(&bytes, 0)).map(drop)
+    }
+
+    /// A copy for another store, which has none of this one's index.
+    pub fn export(&mut self) -> Result<Vec<u8>, FileError> {
+        self.flatten(Key::Mark, Row::Mark(Mark { index: Default::default(), ..self.mark.clone() }))
+    }
+
+    /// The numbers of the table's timer files.
+    pub fn timer_files(&self) -> impl Iterator<Item = u64> {
+        self.timers.ids()
+    }
+
+    /// The table in the copy's format, with another value for one row.
+    fn flatten(&mut self, key: Key, row: Row) -> Result<Vec<u8>, FileError> {
         let mut pairs = self.read_table()?;
         let mut encode = || {
-            let key = postcard::to_stdvec(&Key::Timers)?;
-            if let Some((_, row)) = pairs.iter_mut().find(|(own, _)| *own == key) {
-                *row = postcard::to_stdvec(&Row::Timers(timers.clone()))?;
+            let key = postcard::to_stdvec(&key)?;
+            if let Some((_, own)) = pairs.iter_mut().find(|(own, _)| *own == key) {
+                *own = postcard::to_stdvec(&row)?;
             }
             postcard::to_stdvec(&pairs)
         };
         let mut bytes = encode().map_err(invalid).doing("encode", &self.copy)?;
         bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
-        self.files.replace(&self.copy, |file| file.write_at(&bytes, 0)).map(drop)
+        Ok(bytes)
     }
 
     fn read_table(&mut self) -> Result<Pairs, FileError> {

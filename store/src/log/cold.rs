@@ -9,7 +9,7 @@ use apogee_common::{
 use rustix::fs::Advice;
 
 use super::{FILLER_LEN, Log};
-use crate::{ReadError, RecordSource};
+use crate::{FileError, ReadError, RecordSource};
 
 const CHUNK_LEN: u64 = 2 << 20;
 /// Cold reads keep at most this many chunks in the page cache, so the hot tail stays in it.
@@ -43,15 +43,27 @@ impl RecordSource for Log {
         let len =
             len.filter(|&len| at + len as u64 <= self.segment_len && len <= crate::MAX_RECORD_LEN);
         let start = out.len();
-        out.resize(start + len.ok_or_else(|| damage(RecordError::Layout))?, 0);
-        self.touch(offset);
-        let read = file.read_at(&mut out[start..], at).map_err(ReadError::from);
-        read.and_then(|()| record::verify(&out[start..], offset).map_err(damage))
-            .inspect_err(|_| out.truncate(start))
+        self.read_bytes(offset, len.ok_or_else(|| damage(RecordError::Layout))?, out)?;
+        record::verify(&out[start..], offset).map_err(damage).inspect_err(|_| out.truncate(start))
     }
 }
 
 impl Log {
+    /// Appends `len` bytes of one segment, whatever they are.
+    pub fn read_bytes(
+        &self,
+        from: LogOffset,
+        len: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<(), FileError> {
+        let start = out.len();
+        out.resize(start + len, 0);
+        self.touch(from);
+        let read =
+            self.file(from).and_then(|it| it.read_at(&mut out[start..], from - self.base(from)));
+        read.inspect_err(|_| out.truncate(start))
+    }
+
     /// Prefetches a chunk at its second read, since queues interleave and the kernel sees no
     /// sequence in them, and evicts the chunk that was first read longest ago.
     fn touch(&self, offset: LogOffset) {

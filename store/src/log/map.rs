@@ -6,6 +6,7 @@
 //! - Segments never shrink, and removing one does not disturb a mapping.
 //! - Truncation rewrites published bytes through the file, after dropping both halves.
 //!   A reader's slices borrow from it, so none is left by then.
+//! - Repair rewrites them too, while it holds the lock that every reader is behind.
 //! - The store's lock on its folder keeps other brokers away from the file.
 #![allow(unsafe_code)]
 

@@ -21,7 +21,7 @@ use std::{
 use apogee_common::{LogOffset, record::RecordError};
 pub(crate) use map::prefetch;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-pub(crate) use scan::Found;
+pub(crate) use scan::{Found, Next};
 pub(crate) use tail::Tail;
 
 use crate::{
@@ -124,6 +124,16 @@ impl Log {
 
     pub fn sync(&self, from: LogOffset, to: LogOffset) -> Result<(), FileError> {
         self.bases(from, to).try_for_each(|base| self.file(base)?.sync())
+    }
+
+    /// Durably puts a record where a damaged copy of it lies.
+    pub fn rewrite(&self, offset: LogOffset, record: &[u8]) -> Result<(), FileError> {
+        let (file, at) = (self.file(offset)?, offset - self.base(offset));
+        let room = (self.segment_len - at) as usize;
+        let no_readers = self.maps.write();
+        file.write_at(&record[..record.len().min(room)], at)?;
+        drop(no_readers);
+        file.sync()
     }
 
     pub fn hot(&self) -> Hot<'_> {

@@ -23,6 +23,14 @@ pub(crate) enum Found<'a> {
     Damage(Range<LogOffset>, &'a [u8]),
 }
 
+/// What the bytes at some offset start with.
+#[derive(PartialEq)]
+pub(crate) enum Next {
+    Filler,
+    /// A record of this length, or too few bytes to tell.
+    Needs(usize),
+}
+
 /// Why the records in a chunk end.
 enum Stop {
     /// At least this many bytes are needed to go on.
@@ -82,18 +90,12 @@ impl Log {
         end: LogOffset,
         visit: &mut impl FnMut(Found<'_>) -> Result<(), E>,
     ) -> Result<Stop, E> {
-        let (first, segment_end) = (*at, self.base(*at) + self.segment_len);
+        let first = *at;
         while *at < end {
-            let left = segment_end - *at;
-            let needed = match bytes.first_chunk() {
-                Some(head) if *head == (left << 32 | u64::from(FILLER_MAGIC)).to_be_bytes() => {
-                    return Ok(Stop::Filler);
-                }
-                Some(head) => match Record::claimed_size(head) {
-                    Ok(len) if len <= MAX_RECORD_LEN && len as u64 + FILLER_LEN <= left => len,
-                    other => return Ok(Stop::Invalid(other.err().unwrap_or(RecordError::Layout))),
-                },
-                None => FILLER_LEN as usize,
+            let needed = match self.next(bytes, *at) {
+                Ok(Next::Needs(len)) => len,
+                Ok(Next::Filler) => return Ok(Stop::Filler),
+                Err(cause) => return Ok(Stop::Invalid(cause)),
             };
             if bytes.len() < needed {
                 // A chunk that is short of what was asked for has met the end of the data.
@@ -112,6 +114,18 @@ impl Log {
             (*at, bytes) = (*at + needed as u64, &bytes[needed..]);
         }
         Ok(Stop::Short(0))
+    }
+
+    #[inline]
+    pub fn next(&self, bytes: &[u8], at: LogOffset) -> Result<Next, RecordError> {
+        let Some(head) = bytes.first_chunk() else { return Ok(Next::Needs(FILLER_LEN as usize)) };
+        let left = self.segment_len - (at - self.base(at));
+        if *head == (left << 32 | u64::from(FILLER_MAGIC)).to_be_bytes() {
+            return Ok(Next::Filler);
+        }
+        let len = Record::claimed_size(head)?;
+        let fits = len <= MAX_RECORD_LEN && len as u64 + FILLER_LEN <= left;
+        if fits { Ok(Next::Needs(len)) } else { Err(RecordError::Layout) }
     }
 
     /// Reads up to `len` bytes of one segment; none if that is missing.

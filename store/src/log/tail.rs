@@ -1,6 +1,6 @@
 //! The writing end of the log.
 
-use std::sync::atomic::Ordering;
+use std::{mem, sync::atomic::Ordering};
 
 use apogee_common::LogOffset;
 
@@ -11,6 +11,9 @@ use crate::{FlushMode, disk::FileError};
 /// a whole huge page. So the map is used only once this much awaits a flush anyway.
 const MAP_THRESHOLD: u64 = 128 << 10;
 const MAX_HEADROOM: u64 = 64 << 20;
+/// Any record needs room for one that opens an epoch. So if a new master has to end a segment
+/// before that record, no other master can have put anything but the same filler there.
+const MIN_ROOM: u64 = 192;
 const MAX_IDLE_BUFFER: usize = 1 << 20;
 
 pub(crate) struct Tail {
@@ -54,7 +57,7 @@ impl Tail {
     /// Whether `len` more bytes fit into this segment.
     #[inline]
     pub fn fits(&self, len: u64) -> bool {
-        len + FILLER_LEN <= self.segment_end - self.end()
+        len.max(MIN_ROOM) + FILLER_LEN <= self.segment_end - self.end()
     }
 
     /// Whether the segment after this one is needed for `len` more bytes. The end of the last
@@ -88,14 +91,29 @@ impl Tail {
     /// Hands the buffer to the kernel, after which it survives the death of this process.
     #[inline]
     pub fn write(&mut self, mode: FlushMode, flushed: LogOffset) -> Result<(), FileError> {
-        if mode == FlushMode::Async && self.end() - flushed >= MAP_THRESHOLD {
-            self.writer.append_through_map(&self.buffer);
+        let mut buffer = mem::take(&mut self.buffer);
+        self.put(&buffer, mode, flushed)?;
+        buffer.clear();
+        buffer.shrink_to(MAX_IDLE_BUFFER);
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    /// The same for records that lie elsewhere. They must fit, and the buffer must be empty.
+    #[inline]
+    pub fn put(
+        &mut self,
+        records: &[u8],
+        mode: FlushMode,
+        flushed: LogOffset,
+    ) -> Result<(), FileError> {
+        let end = self.written + records.len() as u64;
+        if mode == FlushMode::Async && end - flushed >= MAP_THRESHOLD {
+            self.writer.append_through_map(records);
         } else {
-            self.writer.append_through_file(&self.buffer)?;
+            self.writer.append_through_file(records)?;
         }
-        self.written = self.end();
-        self.buffer.clear();
-        self.buffer.shrink_to(MAX_IDLE_BUFFER);
+        self.written = end;
         Ok(())
     }
 }

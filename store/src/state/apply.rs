@@ -1,7 +1,10 @@
 //! Applying records to the state: the same code for a new record and for one met in recovery.
 //! It reads no clock and no config, so the same log always gives the same state.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, atomic::Ordering},
+};
 
 use apogee_common::{GroupName, LogOffset, Timestamp, TopicName, record::Record};
 use foldhash::HashMap;
@@ -27,11 +30,12 @@ pub(crate) struct Applier {
     pub(super) frozen_at: LogOffset,
     /// The latest bytes of the log that could not be read.
     pub(super) damage: Range<LogOffset>,
+    known_format: u32,
 }
 
 impl Applier {
-    pub fn resume(frozen_at: LogOffset, clock: Timestamp) -> Self {
-        Self { frozen_at, clock, ..Self::default() }
+    pub fn resume(frozen_at: LogOffset, clock: Timestamp, known_format: u32) -> Self {
+        Self { frozen_at, clock, known_format, ..Self::default() }
     }
 
     pub fn is_clean(&self) -> bool {
@@ -44,15 +48,20 @@ impl Applier {
         files: &QueueFiles,
         record: &Record<'_>,
     ) -> Result<(), UnknownRecord> {
-        let changes = match record.topic {
-            TopicName::STATE => Change::decode(record.body)?,
-            TopicName::HELD => held::carried(record.properties)?,
-            _ => {
-                self.queued(state, files, record)?;
-                let is_copy = record.prepared_offset != LogOffset(0);
-                if is_copy { held::carried(record.properties)? } else { Vec::new() }
+        let (changes, is_queued) = match record.topic {
+            TopicName::STATE => (Change::decode(record.body)?, false),
+            TopicName::HELD => (held::carried(record.properties)?, false),
+            _ if record.prepared_offset == LogOffset(0) => {
+                return self.queued(state, files, record);
             }
+            _ => (held::carried(record.properties)?, true),
         };
+        if changes.iter().any(|it| matches!(*it, Change::UseFormat(n) if n > self.known_format)) {
+            return Err(UnknownRecord);
+        }
+        if is_queued {
+            self.queued(state, files, record)?;
+        }
         self.changes(state, changes, record.log_offset..record.end(), record.stored_at);
         Ok(())
     }
@@ -88,11 +97,13 @@ impl Applier {
     ) {
         let (offset, len) = (record.start, (record.end - record.start) as u32);
         match change {
-            Change::OpenEpoch { id } => {
-                let mut epochs = state.epochs.write();
-                let number = epochs.last().map_or(1, |last| last.number + 1);
-                epochs.push(Epoch { number, id, start: at });
-                self.dirty.insert(Key::Epoch(number), None);
+            Change::OpenEpoch { id } => self.open_epoch(state, Epoch { number: 0, id, start: at }),
+            Change::OpenElectedEpoch { id, number } => {
+                self.open_epoch(state, Epoch { number, id, start: at });
+            }
+            Change::UseFormat(format) => {
+                state.raised_format.fetch_max(format, Ordering::Relaxed);
+                self.dirty.insert(Key::Format, None);
             }
             Change::SetTopic(name, settings) => self.set_topic(state, name, settings, at, time),
             Change::DeleteTopic(name) => self.delete_topic(state, name),
@@ -138,6 +149,13 @@ impl Applier {
                 self.settled(half);
             }
         }
+    }
+
+    fn open_epoch(&mut self, state: &State, epoch: Epoch) {
+        let mut epochs = state.epochs.write();
+        let number = epoch.number.max(epochs.last().map_or(1, |last| last.number + 1));
+        epochs.push(Epoch { number, ..epoch });
+        self.dirty.insert(Key::Epoch(number), None);
     }
 
     fn timers<'a>(&mut self, state: &'a State) -> &'a Timers {

@@ -24,6 +24,7 @@ impl Applier {
         open.extract_if(.., |_, it| Some(it.topic) == id).for_each(|(half, _)| self.settled(half));
         self.forget_modes(state, |_, topic| *topic == name);
         self.dirty.insert(Key::Topic(name), None);
+        state.topics_changed.notify_one();
     }
 
     pub(super) fn delete_group(&mut self, state: &State, group: GroupName, forget_progress: bool) {
@@ -77,6 +78,7 @@ impl Applier {
         let topic = Topic { id, name: name.clone(), settings, write_revoked_at, queues };
         state.topics.write().insert(name.clone(), Arc::new(topic));
         self.dirty.insert(Key::Topic(name), None);
+        state.topics_changed.notify_one();
     }
 }
 

@@ -57,6 +57,13 @@ pub enum Change {
     Checked(LogOffset),
     /// Ends a transaction: a commit if the copy carries it, or else a rollback.
     Settle(LogOffset),
+    /// [`OpenEpoch`](Self::OpenEpoch), with the number that a controller gave.
+    OpenElectedEpoch {
+        id: u64,
+        number: u32,
+    },
+    /// All replicas know this format. Only from here on may its kinds of record be written.
+    UseFormat(u32),
 }
 
 impl Change {

@@ -9,6 +9,8 @@ use super::{Leases, Progress, Step};
 pub struct Cursor {
     pub progress: Option<Progress>,
     pub lock: Option<Lock>,
+    /// When the floor was last committed or reset. A slave's commit counts only if it is later.
+    pub committed_at: Timestamp,
     /// From the group's first pop on. This and the next have their own place in a checkpoint's row.
     #[serde(skip)]
     pub leases: Option<Leases>,
@@ -37,6 +39,7 @@ impl Cursor {
                 // Going back starts afresh, and a group that has passed all its leases is pulling.
                 self.leases.take_if(|leases| floor < progress.floor() || floor >= leases.next());
                 progress.commit(floor);
+                self.committed_at = time;
                 return self.release(QueueOffset(0)..floor);
             }
             Step::Ack(range) => {
@@ -49,7 +52,7 @@ impl Cursor {
                 return self.leases.get_or_insert_default().lend(range, lease);
             }
             Step::Reset(floor) => {
-                self.progress = Some(Progress::at(floor));
+                (self.progress, self.committed_at) = (Some(Progress::at(floor)), time);
                 self.leases = self.leases.take().map(|_| Leases::default());
                 return true;
             }

@@ -12,7 +12,13 @@ mod messages;
 mod progress;
 mod rows;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
 
 use apogee_common::{
     GroupName, GroupSettings, LogOffset, QueueId, Timestamp, TopicName, TopicSettings,
@@ -26,6 +32,7 @@ use parking_lot::{Mutex, RwLock};
 pub use progress::Progress;
 pub(crate) use rows::{Changed, Key, Row};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use crate::{Queue, timers::Timers};
 
@@ -99,12 +106,19 @@ pub(crate) struct State {
     pub timers: Timers,
     /// By the offset of the half message.
     pub transactions: Mutex<BTreeMap<LogOffset, Transaction>>,
+    /// 0 until a record raises it.
+    pub raised_format: AtomicU32,
+    pub topics_changed: Notify,
 }
 
 impl State {
     #[inline]
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
         self.topics.read().get(name).cloned()
+    }
+
+    pub fn format(&self) -> u32 {
+        self.raised_format.load(Ordering::Relaxed).max(1)
     }
 
     pub fn topics(&self) -> Vec<Arc<Topic>> {
@@ -124,6 +138,8 @@ impl State {
         *self.modes.write() = new.modes.into_inner();
         *self.transactions.lock() = new.transactions.into_inner();
         self.timers.replace(new.timers);
+        self.raised_format.store(new.raised_format.into_inner(), Ordering::Relaxed);
+        self.topics_changed.notify_one();
         old.iter().for_each(|queue| queue.retire());
     }
 }

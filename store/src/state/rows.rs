@@ -27,6 +27,7 @@ pub(crate) enum Key {
     Timers,
     Transaction(LogOffset),
     Remnants,
+    Format,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +46,7 @@ pub(crate) enum Row {
     Transaction(LogOffset, Transaction),
     /// The first offsets of the segments that have one, so that the loss of one is noticed.
     Remnants(Vec<LogOffset>),
+    Format(u32),
 }
 
 /// The rows that changed, each with its new value or `None` if it is gone.
@@ -61,6 +63,7 @@ impl Applier {
         dirty.extend(modes.keys().cloned().map(|(group, topic)| (Key::Mode(group, topic), None)));
         dirty.extend(state.transactions.lock().keys().map(|&half| (Key::Transaction(half), None)));
         dirty.extend(state.timers.were_used().then_some((Key::Timers, None)));
+        dirty.extend((state.format() > 1).then_some((Key::Format, None)));
         for queue in state.queues() {
             let cursors = queue.groups().into_iter().map(|group| Key::Cursor(queue.key, group));
             let keys = cursors.chain([Key::Queue(queue.key)]);
@@ -100,6 +103,7 @@ impl Applier {
                 let mode = *state.modes.read().get(&(group.clone(), topic.clone()))?;
                 Some(Row::Mode(group.clone(), topic.clone(), mode))
             }
+            Key::Format => Some(Row::Format(state.format())),
             Key::Timers => Some(Row::Timers(state.timers.freeze())),
             Key::Transaction(half) => {
                 Some(Row::Transaction(*half, state.transactions.lock().get(half)?.clone()))
@@ -141,6 +145,7 @@ impl State {
                 Row::Mode(group, topic, mode) => {
                     state.modes.get_mut().insert((group, topic), mode);
                 }
+                Row::Format(format) => *state.raised_format.get_mut() = format,
                 Row::Timers(mark) => state.timers = Timers::open(runs, &mark)?,
                 Row::Transaction(half, open) => {
                     state.transactions.get_mut().insert(half, open);

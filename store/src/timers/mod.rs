@@ -65,6 +65,10 @@ pub(crate) struct TimersMark {
 }
 
 impl TimersMark {
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.runs.iter().map(|run| run.id)
+    }
+
     pub fn shares_a_run_with(&self, other: &Self) -> bool {
         self.runs.iter().any(|own| other.runs.iter().any(|run| run.id == own.id))
     }

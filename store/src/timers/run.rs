@@ -217,7 +217,7 @@ impl RunFiles {
 
     /// Removes the runs of `old` that none of `kept` names.
     pub fn discard(&self, old: &TimersMark, kept: &[&TimersMark]) -> Result<(), FileError> {
-        self.remove(old.runs.iter().map(|run| run.id).collect(), kept)
+        self.remove(old.ids().collect(), kept)
     }
 
     fn remove(&self, ids: Vec<u64>, kept: &[&TimersMark]) -> Result<(), FileError> {

@@ -82,7 +82,7 @@ fn those_who_wait_for_cut_records_are_told() {
     history.cut(sent[0].end);
     store.confirm(history.send_many(&store, 1)[0].end);
     store.flush().unwrap();
-    assert!(matches!(ready(&mut cut), Some(Err(WriteError::Truncated))));
+    assert!(matches!(ready(&mut cut), Some(Err(WriteError::Unconfirmed))));
     ready(&mut kept).unwrap().unwrap();
     history.check(&store);
 }

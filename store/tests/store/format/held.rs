@@ -138,7 +138,9 @@ fn rows(runs: &[&[u8]]) -> Rows {
             &[
                 b"\x06",
                 queue,
-                b"\x01g\x01\x03\x00\x00\x01\x06\x01\x04\x06",
+                b"\x01g\x01\x03\x00\x00",
+                TIME_VARINT,
+                b"\x01\x06\x01\x04\x06",
                 LEASE,
                 b"\x01\x08\x04\x01",
             ],

@@ -142,7 +142,7 @@ fn rows() -> Rows {
         (&[b"\x04", &queue], &[b"\x04", &queue, b"\x00\x00\x01\xBD\x1F"]),
         (
             &[b"\x05", &queue, b"\x01g"],
-            &[b"\x05", &queue, b"\x01g\x01\x02\x01\x04\xAC\x02\x01\x01c", TIME_VARINT],
+            &[b"\x05", &queue, b"\x01g\x01\x02\x01\x04\xAC\x02\x01\x01c", TIME_VARINT, TIME_VARINT],
         ),
     ];
     rows.iter().map(|(key, row)| (key.concat(), row.concat())).collect()
@@ -232,7 +232,7 @@ fn check_table(path: &Path, rows: Rows) {
 #[test]
 fn a_new_manifest_has_these_bytes() {
     let site = Site::new();
-    let manifest = MANIFEST.replace("0123456789abcdef", site.open().log_id());
+    let manifest = MANIFEST.replace("0123456789abcdef", &site.open().log_id());
     assert_eq!(String::from_utf8(site.read("apogee.toml")).unwrap(), manifest);
 }
 

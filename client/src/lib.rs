@@ -23,4 +23,4 @@ pub use error::{Error, Failure};
 pub use message::{BodyError, Message, Stored};
 pub use name_server::NameServer;
 pub use producer::{Receipt, SendStatus};
-pub use registrar::{Registrar, RegistrarConfig, TopicTable};
+pub use registrar::{Listing, Registrar, RegistrarConfig, TopicTable};

@@ -37,12 +37,20 @@ const FAILING: u64 = u64::MAX;
 /// The topics as routes are to show them, so with the broker's own permission applied.
 pub type TopicTable = Arc<BTreeMap<TopicName, TopicSettings>>;
 
+/// What changes in a broker's registration.
+#[derive(Debug, Clone, Default)]
+pub struct Listing {
+    pub topics: TopicTable,
+    pub broker_id: u64,
+    /// In which a controller elected it. Name servers keep the master with the highest.
+    pub epoch: u32,
+}
+
 #[derive(Debug, Clone)]
 pub struct RegistrarConfig {
     pub name_servers: Vec<String>,
     pub cluster: String,
     pub broker_name: String,
-    pub broker_id: u64,
     /// Where clients reach the broker, as `host:port`.
     pub address: String,
     /// Where slaves reach it.
@@ -61,8 +69,8 @@ pub struct Registrar {
 }
 
 impl Registrar {
-    /// Registers at once, after each change of `topics`, and every period.
-    pub fn start(config: RegistrarConfig, topics: watch::Receiver<TopicTable>) -> Self {
+    /// Registers at once, after each change of `listing`, and every period.
+    pub fn start(config: RegistrarConfig, listing: watch::Receiver<Listing>) -> Self {
         let tickets = watch::Sender::new(Some(0));
         let config = Arc::new(config);
         let start_link = |name_server: &String| {
@@ -70,7 +78,7 @@ impl Registrar {
             let link = Link {
                 name_server: name_server.clone(),
                 config: config.clone(),
-                topics: topics.clone(),
+                listing: listing.clone(),
                 tickets: tickets.subscribe(),
                 settled,
                 version: DataVersion { timestamp: Timestamp::now(), ..DataVersion::default() },
@@ -111,7 +119,7 @@ impl Registrar {
 struct Link {
     name_server: String,
     config: Arc<RegistrarConfig>,
-    topics: watch::Receiver<TopicTable>,
+    listing: watch::Receiver<Listing>,
     tickets: watch::Receiver<Option<u64>>,
     settled: watch::Sender<u64>,
     /// Changes only with the table: on a new version RocketMQ's name server undoes `wipeWritePerm`.
@@ -131,7 +139,7 @@ impl Link {
             let identity = BrokerIdentity {
                 cluster: self.config.cluster.clone(),
                 broker_name: self.config.broker_name.clone(),
-                broker_id: Some(self.config.broker_id),
+                broker_id: Some(self.listing.borrow().broker_id),
                 address: self.config.address.clone(),
             };
             _ = connection.call(code::UNREGISTER_BROKER, &identity, &[], UNREGISTER_LIMIT).await;
@@ -158,22 +166,24 @@ impl Link {
             Some(connection) => connection.clone(),
             None => self.connect().await?,
         };
-        if self.topics.borrow().len() == 1 {
+        let first = self.listing.borrow().clone();
+        if first.topics.len() == 1 {
             // RocketMQ's name server refuses a first registration that has exactly one topic.
-            self.register(&connection, None).await?;
+            self.register(&connection, Listing { topics: TopicTable::default(), ..first }, false)
+                .await?;
         }
         self.version.counter += 1;
         let mut due = Instant::now();
         loop {
             // The ticket is read first, so the table is at least as new as its holder saw it.
             let ticket = self.tickets.borrow_and_update().unwrap_or_default();
-            let (table, changed) = {
-                let table = self.topics.borrow_and_update();
-                (table.clone(), table.has_changed())
+            let (listing, changed) = {
+                let listing = self.listing.borrow_and_update();
+                (listing.clone(), listing.has_changed())
             };
             if changed || Instant::now() >= due {
                 self.version.counter += u64::from(changed);
-                self.register(&connection, Some(table)).await?;
+                self.register(&connection, listing, true).await?;
                 due = Instant::now() + self.config.period;
             }
             if self.settled.send_replace(ticket) == FAILING {
@@ -181,7 +191,7 @@ impl Link {
             }
             tokio::select! {
                 reason = connection.closed() => return Err(CallError::from(reason).into()),
-                Ok(()) = self.topics.changed() => self.topics.mark_changed(),
+                Ok(()) = self.listing.changed() => self.listing.mark_changed(),
                 Ok(()) = self.tickets.changed() => {}
                 () = sleep_until(due) => {}
             }
@@ -197,16 +207,17 @@ impl Link {
         Ok(self.connection.insert(Arc::new(connection)).clone())
     }
 
-    /// Without a table, it registers the broker alone.
     async fn register(
         &self,
         connection: &Connection,
-        table: Option<TopicTable>,
+        Listing { topics, broker_id, epoch }: Listing,
+        complete: bool,
     ) -> Result<(), Failure> {
-        let (config, version, complete) = (&self.config, self.version, table.is_some());
+        let (config, version) =
+            (&self.config, DataVersion { state_version: epoch.into(), ..self.version });
         // Many topics take many milliseconds, and this thread may be serving sends.
         let encode = spawn_blocking(move || {
-            let topics = AllTopics::new(version, table.iter().flat_map(|table| table.iter()));
+            let topics = AllTopics::new(version, topics.iter());
             json::to_vec(&Registration { topics })
         });
         // It fails only when the runtime is shutting down.
@@ -214,7 +225,7 @@ impl Link {
         let request = RegisterBroker {
             cluster: config.cluster.clone(),
             broker_name: config.broker_name.clone(),
-            broker_id: config.broker_id,
+            broker_id,
             address: config.address.clone(),
             ha_address: config.ha_address.clone(),
             timeout_millis: Some(USUAL_SILENCE.max(config.period * 4).as_millis() as u64),

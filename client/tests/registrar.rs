@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use apogee_client::{Client, Registrar, RegistrarConfig, TopicTable};
+use apogee_client::{Client, Listing, Registrar, RegistrarConfig};
 use apogee_common::{Permission, TopicSettings};
 use apogee_namesrv::{NameServer, NameServerConfig};
 use tempfile::TempDir;
@@ -20,19 +20,18 @@ async fn name_server(port: u16) -> NameServer {
     NameServer::start(config).await.expect("a start")
 }
 
-fn table(names: &[&str]) -> TopicTable {
+fn table(names: &[&str]) -> Listing {
     let entry =
         |name: &&str| (name.parse().expect("a name"), TopicSettings::new(1, Permission::ALL));
-    Arc::new(names.iter().map(entry).collect())
+    Listing { topics: Arc::new(names.iter().map(entry).collect()), ..Listing::default() }
 }
 
 /// Its period never passes, so only changes and reconnections make it register.
-fn start(name_servers: &[String], names: &[&str]) -> (Registrar, watch::Sender<TopicTable>) {
+fn start(name_servers: &[String], names: &[&str]) -> (Registrar, watch::Sender<Listing>) {
     let config = RegistrarConfig {
         name_servers: name_servers.into(),
         cluster: "c".into(),
         broker_name: "b".into(),
-        broker_id: 0,
         address: "127.0.0.1:1".into(),
         ha_address: "127.0.0.1:2".into(),
         period: PATIENCE * 10,

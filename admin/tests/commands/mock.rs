@@ -9,7 +9,7 @@ use std::{
 };
 
 use apogee_admin::commands::Command;
-use apogee_client::{Registrar, RegistrarConfig};
+use apogee_client::{Listing, Registrar, RegistrarConfig};
 use apogee_common::{
     LogOffset, MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicSettings,
     record::{Draft, Placement},
@@ -85,7 +85,6 @@ impl Cluster {
             name_servers: vec![self.name_server.address().to_string()],
             cluster: "c".into(),
             broker_name: name.into(),
-            broker_id: id,
             address: address.to_string(),
             ha_address: String::new(),
             period: PATIENCE,
@@ -94,7 +93,8 @@ impl Cluster {
         let topics = topics.iter().map(|name| {
             (name.parse().expect("a name"), TopicSettings::new(1, Permission::READ_WRITE))
         });
-        let registrar = Registrar::start(config, watch::channel(Arc::new(topics.collect())).1);
+        let listing = Listing { topics: Arc::new(topics.collect()), broker_id: id, epoch: 0 };
+        let registrar = Registrar::start(config, watch::channel(listing).1);
         assert!(registrar.announced(PATIENCE).await);
         self.brokers.insert((name.into(), id), registrar);
     }

@@ -70,6 +70,11 @@ impl Seat {
         }
     }
 
+    pub fn is_master_absent(&self) -> bool {
+        let master = self.roster.as_ref().and_then(|roster| roster.master);
+        master.is_none_or(|master| self.advice.absent.contains(&master))
+    }
+
     /// This replica's broker id, once it has one.
     pub fn id(&self) -> Option<u64> {
         Some(self.roster.as_ref()?.replicas.get(&self.me.replica)?.id)

@@ -1,7 +1,7 @@
 //! Writes frames straight into a send buffer.
 
-use super::{Form, Head, PREFIX_LEN};
-use crate::header::Header;
+use super::{Form, Frame, Head, PREFIX_LEN};
+use crate::header::{Header, HeaderError};
 
 /// A frame to send, apart from its body.
 #[derive(Debug, Clone, Copy)]
@@ -68,6 +68,42 @@ impl<'a, 'h, H: Header<'h>> Outgoing<'a, H> {
         out.extend(self.head.flag.to_be_bytes());
         sized(out, |out| out.extend_from_slice(self.remark.as_bytes()));
         sized(out, |out| self.header.encode(&mut FieldWriter { out, form: Form::Binary }));
+    }
+}
+
+impl Frame<'_> {
+    /// Appends this frame to `out`, under another head.
+    pub fn write_as(&self, head: Head, out: &mut Vec<u8>) {
+        let (remark, header) =
+            (String::from_utf8_lossy(self.remark()), AnyFields(self.fields().collect()));
+        Outgoing { head, remark: &remark, header: &header }.write(self.body, out);
+    }
+}
+
+struct AnyFields<'a>(Vec<(&'a [u8], &'a [u8])>);
+
+impl<'a> Header<'a> for AnyFields<'a> {
+    fn decode(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<Self, HeaderError> {
+        Ok(Self(fields.collect()))
+    }
+
+    fn encode(&self, FieldWriter { out, form }: &mut FieldWriter<'_>) {
+        for &(key, value) in &self.0 {
+            match form {
+                Form::Json => {
+                    for (text, end) in [(key, br#"":"#), (value, br#"","#)] {
+                        out.push(b'"');
+                        escape(text, out);
+                        out.extend_from_slice(end);
+                    }
+                }
+                Form::Binary => {
+                    out.extend((key.len() as u16).to_be_bytes());
+                    out.extend_from_slice(key);
+                    sized(out, |out| out.extend_from_slice(value));
+                }
+            }
+        }
     }
 }
 

@@ -167,6 +167,14 @@ impl<'a> Frame<'a> {
         Ok(Self { parsed, header, body })
     }
 
+    /// The head of one whole frame, which stays as it is.
+    pub fn head_of(bytes: &[u8]) -> Result<Head, FrameError> {
+        let &[.., high, middle, low] =
+            bytes.first_chunk::<PREFIX_LEN>().ok_or(FrameError::HeaderLength)?;
+        let len = PREFIX_LEN + u32::from_be_bytes([0, high, middle, low]) as usize;
+        Ok(Frame::decode(&mut bytes[..len.min(bytes.len())].to_vec())?.head())
+    }
+
     #[inline]
     pub fn head(&self) -> Head {
         self.parsed.head

@@ -17,7 +17,7 @@ use std::{
 pub use peer::{Peer, PeerId};
 pub use replies::{Refusal, Replies, Reply};
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
 };
 
@@ -68,23 +68,44 @@ impl Listener {
     /// direction for `max_idle` is closed too.
     pub async fn serve<S: Session>(self, max_idle: Duration, mut open: impl FnMut(Peer) -> S) {
         let budget = Arc::new(buffers::budget());
+        let serve = |stream, address| {
+            let (peer, pushes) = Peer::new(address);
+            let (address, session) = (peer.address(), open(peer));
+            let run = connection::run(stream, session, pushes, budget.clone(), max_idle);
+            async move {
+                if let Err(reason) = run.await {
+                    reason.log(address);
+                }
+            }
+        };
+        self.accept(serve).await;
+    }
+
+    /// The same for any protocol: each connection gets the task that `serve` makes of it.
+    pub async fn accept<F>(self, mut serve: impl FnMut(TcpStream, SocketAddr) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
         let mut connections = JoinSet::new();
         loop {
-            let accepted = tokio::select! {
-                accepted = self.socket.accept() => accepted,
-                Some(_) = connections.join_next() => continue,
-            };
-            match accepted {
-                Ok((stream, address)) => {
-                    let (peer, pushes) = Peer::new(address);
-                    let (address, session) = (peer.address(), open(peer));
-                    let run = connection::run(stream, session, pushes, budget.clone(), max_idle);
-                    connections.spawn(async move {
-                        if let Err(reason) = run.await {
-                            reason.log(address);
-                        }
-                    });
-                }
+            tokio::select! {
+                (stream, address) = self.next() => drop(connections.spawn(serve(stream, address))),
+                Some(_) = connections.join_next() => {}
+            }
+        }
+    }
+
+    /// Closes every connection that comes, until dropped.
+    pub async fn turn_away(&self) {
+        loop {
+            self.next().await;
+        }
+    }
+
+    async fn next(&self) -> (TcpStream, SocketAddr) {
+        loop {
+            match self.socket.accept().await {
+                Ok(accepted) => return accepted,
                 Err(error) => {
                     // Usually out of descriptors; retrying at once would spin.
                     tracing::warn!(address = %self.address, %error, "cannot accept a connection");

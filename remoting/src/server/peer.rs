@@ -99,6 +99,22 @@ impl Peer {
         }
     }
 
+    /// Sends a frame as it is, once the peer has read enough of the earlier ones.
+    pub async fn pass_on(&self, frame: Vec<u8>) {
+        let cost = frame.len().clamp(MIN_COST, MAX_QUEUED_BYTES) as u32;
+        if let Ok(share) = self.room.clone().acquire_many_owned(cost).await {
+            // A closed connection has no more use for it.
+            self.pushes.send((frame, share)).ok();
+        }
+    }
+
+    /// Has the connection ask its session again whether it is ready.
+    pub fn wake(&self) {
+        if let Ok(share) = self.room.clone().try_acquire_many_owned(0) {
+            self.pushes.send((Vec::new(), share)).ok();
+        }
+    }
+
     fn push<'a>(&self, head: Head, header: &impl Header<'a>, body: &[u8]) -> bool {
         let mut frame = Vec::new();
         Outgoing::new(head, header).write(body, &mut frame);

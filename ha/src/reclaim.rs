@@ -1,0 +1,102 @@
+//! A master with a fixed role starts by taking what its slaves have and it lacks.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout_at},
+};
+
+use crate::{
+    Commit, LinkError, NameServers, Node, follow, locate,
+    rules::Outline,
+    wire::{self, MAX_SILENCE, Message, Reader, Request, Writer},
+};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub enum Reclaimed {
+    /// With what was committed to the slaves, and how many of them answered.
+    Log { commits: Vec<Commit>, slaves: usize },
+    /// The store must be opened again, and this be done once more.
+    Seeded,
+}
+
+struct Offer {
+    address: String,
+    log: Outline,
+    format: u32,
+    commits: Vec<Commit>,
+}
+
+impl Node {
+    pub async fn reclaim(&self, name_servers: &NameServers) -> Result<Reclaimed, LinkError> {
+        let (mut offers, own) = (self.survey(name_servers).await, self.outline());
+        let ahead = offers.iter().filter(|offer| offer.log.is_ahead_of(&own));
+        if let Some(best) = ahead.max_by_key(|offer| offer.log.tip()) {
+            tracing::warn!(slave = best.address, from = %own.end, to = %best.log.end, "taking back a slave's log");
+            let (offer, mut reader, mut writer) = self.visit(&best.address).await?;
+            if self.line_up(&offer.log, false, &mut reader, &mut writer).await?.is_none() {
+                return Ok(Reclaimed::Seeded);
+            }
+            self.receive(&mut reader, &Notify::new()).await?;
+        }
+        let log_id = self.store.log_id();
+        offers.retain(|offer| offer.log.log_id == log_id || offer.log.is_empty());
+        // One that stayed away is not waited for again, until it has been back.
+        self.peers.set(offers.iter().map(|offer| (offer.address.clone(), offer.format)));
+        let slaves = self.peers.addresses().len();
+        Ok(Reclaimed::Log {
+            commits: offers.into_iter().flat_map(|it| it.commits).collect(),
+            slaves,
+        })
+    }
+
+    /// Asks every slave that this broker or a name server knows of. One may be listed twice.
+    async fn survey(&self, name_servers: &NameServers) -> Vec<Offer> {
+        let deadline = Instant::now() + PATIENCE;
+        let listed = name_servers.replicas(|id| id != 0).await.into_iter().map(|it| (it, false));
+        let known = self.peers.addresses().into_iter().map(|it| (it, true));
+        let asks = listed.chain(known).map(|(address, is_ha)| async move {
+            let offer = timeout_at(deadline, self.keep_asking(&address, is_ha)).await;
+            if offer.is_err() {
+                tracing::warn!(
+                    slave = address,
+                    "no answer in {PATIENCE:?}; starting without this slave"
+                );
+            }
+            offer.ok().flatten()
+        });
+        join_all(asks).await.into_iter().flatten().collect()
+    }
+
+    async fn keep_asking(&self, address: &str, is_ha: bool) -> Option<Offer> {
+        loop {
+            let ha = if is_ha { Some(address.into()) } else { locate::ha_address(address).await };
+            match ha {
+                // It was a slave here before it became this master.
+                Some(ha) if ha == self.ha_address => return None,
+                Some(ha) => match self.visit(&ha).await {
+                    Ok((offer, ..)) => return Some(offer),
+                    Err(LinkError::Refused(_)) => return None,
+                    Err(_) => {}
+                },
+                None => {}
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn visit(&self, address: &str) -> Result<(Offer, Reader, Writer), LinkError> {
+        let (mut reader, writer) =
+            wire::connect(address, &self.broker_name, Request::Reclaim).await?;
+        let commits = match reader.next(MAX_SILENCE).await?.0 {
+            Message::Progress { commits, .. } => Commit::flip_times(commits),
+            other => return Err(other.unexpected()),
+        };
+        let (log, format) = follow::outline(&mut reader).await?;
+        Ok((Offer { address: address.into(), log, format, commits }, reader, writer))
+    }
+}

@@ -1,0 +1,232 @@
+//! What replicas say to each other.
+//!
+//! A connection starts with [`GREETING`]. Then come frames: the lengths of a message and of its
+//! payload (4 bytes each), the message in `postcard`'s encoding, and the payload. That encoding is
+//! positional, so variants and fields are only ever added, at the end.
+
+use std::{io, time::Duration};
+
+use apogee_common::LogOffset;
+use apogee_remoting::protocol::roster::Member;
+use apogee_store::{
+    FileError, OpenError, Part, ReadError, ReplicateError, TruncateError, Wanted, WriteError,
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    task::JoinError,
+    time::timeout,
+};
+
+use crate::{
+    Commit,
+    rules::{Mismatch, Outline},
+};
+
+pub const GREETING: &[u8; 8] = b"APOGEEHA";
+/// Small enough to stay in the processor's cache from the socket to the log.
+pub const CHUNK_LEN: usize = 256 << 10;
+/// A source sends something this often, and a follower answers it.
+pub const PING_PERIOD: Duration = Duration::from_millis(250);
+pub const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// For the other end's work on its disk, such as cutting its log.
+pub const MAX_WORK: Duration = Duration::from_secs(120);
+pub const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+const MAX_FRAME_LEN: usize = 16 << 20;
+const PREFIX_LEN: usize = 8;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// The first, from whoever connects.
+    Open {
+        broker_name: String,
+        request: Request,
+    },
+    Refused(String),
+    /// The answer to [`Request::Follow`] and [`Request::Reclaim`].
+    Outline {
+        log: Outline,
+        format: u32,
+    },
+    /// The follower holds the log up to here, and wants the rest.
+    Start(LogOffset),
+    /// The follower wants [`Part`](Self::Part)s instead, up to [`End`](Self::End).
+    Seed,
+    /// The payload is the log's bytes from `at` on.
+    Data {
+        at: LogOffset,
+        confirmed: LogOffset,
+    },
+    Part {
+        part: Part,
+        at: u64,
+    },
+    End,
+    Ack(LogOffset),
+    /// What was committed to a slave, up to its change of this number.
+    Progress {
+        serial: u64,
+        commits: Vec<Commit>,
+    },
+    /// The data so far has those commits, or later ones.
+    Taken(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Follow(Hello),
+    /// A starting master asks a slave. The data ends where the log does.
+    Reclaim,
+    /// Answered by the bare record, or by nothing.
+    Fetch(Wanted),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub ha_address: String,
+    /// The newest format that it can apply.
+    pub format: u32,
+    /// In controller mode, the epoch whose master it wants.
+    pub epoch: Option<u32>,
+    /// Who it is, if it may join the in-sync set.
+    pub member: Option<Member>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it closed the connection")]
+    Closed,
+    #[error("it was silent for {0:?}")]
+    Silent(Duration),
+    #[error("it does not speak Apogee's replication protocol; a group cannot mix with RocketMQ")]
+    Protocol,
+    #[error("it refuses: {0:?}")]
+    Refused(String),
+    #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    #[error(transparent)]
+    Replicate(#[from] ReplicateError),
+    #[error(transparent)]
+    Truncate(#[from] TruncateError),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Task(#[from] JoinError),
+}
+
+impl Message {
+    /// Appends the frame, with whatever `payload` appends.
+    pub fn encode<R>(&self, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+        let start = out.len();
+        out.extend([0; PREFIX_LEN]);
+        // Only a list of unknown length could fail, and a message has none.
+        postcard::to_io(self, &mut *out).expect("a message can be encoded");
+        let (middle, result) = (out.len(), payload(out));
+        let lens = [middle - start - PREFIX_LEN, out.len() - middle].map(|len| len as u32);
+        out[start..start + PREFIX_LEN].copy_from_slice(lens.map(u32::to_be_bytes).as_flattened());
+        result
+    }
+
+    /// The bytes that open a connection.
+    pub fn opening(broker_name: &str, request: Request) -> Vec<u8> {
+        let mut bytes = GREETING.to_vec();
+        Self::Open { broker_name: broker_name.into(), request }.encode(&mut bytes, |_| ());
+        bytes
+    }
+
+    /// The error for a message that was not the one expected.
+    pub fn unexpected(self) -> LinkError {
+        if let Self::Refused(cause) = self {
+            LinkError::Refused(cause)
+        } else {
+            LinkError::Protocol
+        }
+    }
+}
+
+pub struct Reader {
+    socket: OwnedReadHalf,
+    buffer: Vec<u8>,
+    start: usize,
+}
+
+pub struct Writer {
+    socket: OwnedWriteHalf,
+    /// Frames for the next [`flush`](Self::flush).
+    pub unsent: Vec<u8>,
+}
+
+pub fn split(stream: TcpStream) -> io::Result<(Reader, Writer)> {
+    stream.set_nodelay(true)?;
+    let (read, write) = stream.into_split();
+    let reader = Reader { socket: read, buffer: Vec::new(), start: 0 };
+    Ok((reader, Writer { socket: write, unsent: Vec::new() }))
+}
+
+pub async fn connect(
+    address: &str,
+    broker_name: &str,
+    request: Request,
+) -> Result<(Reader, Writer), LinkError> {
+    let stream = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await;
+    let (reader, mut writer) = split(stream.map_err(|_| LinkError::Silent(CONNECT_LIMIT))??)?;
+    writer.unsent = Message::opening(broker_name, request);
+    writer.flush().await.map(|()| (reader, writer))
+}
+
+impl Reader {
+    pub async fn greeting(&mut self) -> Result<(), LinkError> {
+        let is_ours = self.take(GREETING.len(), MAX_SILENCE).await? == GREETING;
+        if is_ours { Ok(()) } else { Err(LinkError::Protocol) }
+    }
+
+    /// The next message, with its payload. It gives up if no byte comes for `patience`.
+    pub async fn next(&mut self, patience: Duration) -> Result<(Message, &[u8]), LinkError> {
+        let prefix = self.take(PREFIX_LEN, patience).await?.as_chunks().0;
+        let [own, payload] = [0, 1].map(|n| u32::from_be_bytes(prefix[n]) as usize);
+        if own + payload > MAX_FRAME_LEN {
+            return Err(LinkError::Protocol);
+        }
+        let (message, payload) = self.take(own + payload, patience).await?.split_at(own);
+        Ok((postcard::from_bytes(message).map_err(|_| LinkError::Protocol)?, payload))
+    }
+
+    async fn take(&mut self, len: usize, patience: Duration) -> Result<&[u8], LinkError> {
+        while self.buffer.len() - self.start < len {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            // It grows with the bytes that arrive, not with what a frame claims.
+            self.buffer.reserve(len.clamp(1 << 10, 2 * CHUNK_LEN));
+            let read = timeout(patience, self.socket.read_buf(&mut self.buffer)).await;
+            if read.map_err(|_| LinkError::Silent(patience))?? == 0 {
+                return Err(LinkError::Closed);
+            }
+        }
+        self.start += len;
+        Ok(&self.buffer[self.start - len..self.start])
+    }
+}
+
+impl Writer {
+    pub async fn send(&mut self, message: &Message) -> Result<(), LinkError> {
+        message.encode(&mut self.unsent, |_| ());
+        self.flush().await
+    }
+
+    pub async fn flush(&mut self) -> Result<(), LinkError> {
+        let written = timeout(MAX_WORK, self.socket.write_all(&self.unsent)).await;
+        self.unsent.clear();
+        Ok(written.map_err(|_| LinkError::Silent(MAX_WORK))??)
+    }
+}

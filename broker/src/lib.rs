@@ -11,8 +11,9 @@
 //! | `groups` | What is stored about a group: settings, offsets, queue locks |
 //! | `members` | Who is connected, and what each subscribes to |
 //! | `traffic` | Counts and rates, for operators |
-//! | `front` | Remoting |
-//! | [`config`], [`Broker`] | Starting and stopping |
+//! | `role` | Master, slave, or in between |
+//! | `front` | Remoting, and relaying it to the master |
+//! | [`config`], [`Broker`], `run`, `parts`, `ports` | Starting and stopping |
 
 mod broker;
 pub mod config;
@@ -20,10 +21,14 @@ mod copies;
 mod front;
 mod groups;
 mod members;
+mod parts;
 mod pop;
+mod ports;
 mod produce;
 mod pull;
 mod retries;
+mod role;
+mod run;
 mod store_options;
 mod throttle;
 mod timers;

@@ -2,7 +2,7 @@
 
 use std::{fs, net::SocketAddr, path};
 
-use apogee_store::{FlushMode, Layout, Options, Retention};
+use apogee_store::{Confirmation, FlushMode, Layout, Options, Retention};
 
 use crate::config::{BrokerConfig, FlushDiskType};
 
@@ -23,6 +23,10 @@ pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
         flush: match config.flush_disk_type {
             FlushDiskType::Async => FlushMode::Async,
             FlushDiskType::Sync => FlushMode::Sync,
+        },
+        confirmation: match config.enable_controller_mode {
+            true => Confirmation::External,
+            false => Confirmation::OnAppend,
         },
         flush_every: config.flush_interval_commit_log,
         retention: Retention {

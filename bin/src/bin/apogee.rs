@@ -3,14 +3,19 @@ use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use apogee::{Outcome, StopSignals};
 use apogee_broker::{Broker, OpenError, StartError, config::BrokerConfig};
+use apogee_controller::{Controller, ControllerConfig, Node, StoreError};
 use apogee_namesrv::{NameServer, NameServerConfig};
 use clap::Parser;
+use tokio::time::timeout;
 
-/// Runs a name server and a broker in one process, on loopback
+const ELECTION_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Runs a name server, a controller and a broker in one process, on loopback
 #[derive(Parser)]
 #[command(name = "apogee", version)]
 struct Args {
@@ -23,6 +28,9 @@ struct Args {
     /// The broker's port; 0 takes any free one
     #[arg(long, value_name = "PORT", default_value_t = 10911)]
     broker_port: u16,
+    /// The controller's port; 0 takes any free one [default: the name server's plus 2]
+    #[arg(long, value_name = "PORT")]
+    controller_port: Option<u16>,
 }
 
 fn main() -> ExitCode {
@@ -38,7 +46,18 @@ fn run(args: Args) -> Outcome {
         kv_config_path: args.data.join("namesrv/kvConfig.json"),
         ..NameServerConfig::default()
     };
+    let beside = if args.namesrv_port == 0 { 0 } else { args.namesrv_port.wrapping_add(2) };
+    let address = format!("{loopback}:{}", args.controller_port.unwrap_or(beside));
+    let controller = ControllerConfig {
+        bind_address: loopback.into(),
+        peers: vec![Node { name: "n0".into(), address }],
+        store_path: args.data.join("controller"),
+        // There is no better copy than the only one.
+        allows_unclean: true,
+        ..ControllerConfig::default()
+    };
     let broker = BrokerConfig {
+        enable_controller_mode: true,
         broker_name: "broker-a".into(),
         broker_ip1: loopback.to_string(),
         bind_address: loopback.into(),
@@ -49,14 +68,16 @@ fn run(args: Args) -> Outcome {
         disk_space_warning_level_ratio: 100,
         ..BrokerConfig::default()
     };
-    apogee::broker_runtime(broker.server_selector_threads)?.block_on(serve(
-        name_server,
-        broker,
-        &args.data,
-    ))
+    let runtime = apogee::broker_runtime(broker.server_selector_threads)?;
+    runtime.block_on(serve(name_server, controller, broker, &args.data))
 }
 
-async fn serve(name_server: NameServerConfig, broker: BrokerConfig, data: &Path) -> Outcome {
+async fn serve(
+    name_server: NameServerConfig,
+    controller: ControllerConfig,
+    broker: BrokerConfig,
+    data: &Path,
+) -> Outcome {
     let mut stop = StopSignals::listen()?;
     let name_server = NameServer::start(name_server).await.map_err(|error| match error {
         apogee_namesrv::StartError::Listen(_) => {
@@ -64,28 +85,52 @@ async fn serve(name_server: NameServerConfig, broker: BrokerConfig, data: &Path)
         }
         _ => error.to_string(),
     })?;
-    let address = name_server.address();
-    let broker = BrokerConfig { namesrv_addr: vec![address.to_string()], ..broker };
-    let broker = Broker::start(broker).await.map_err(|error| match error {
-        StartError::Listen(_) => format!("{error}; stop what uses it, or set --broker-port"),
-        StartError::Open(OpenError::Locked(_)) => {
-            format!("another broker is using {}; stop it, or set --data", data.display())
+    let in_use = || format!("another broker is using {}; stop it, or set --data", data.display());
+    let controller = Controller::start(controller).await.map_err(|error| match error {
+        apogee_controller::StartError::Listen(_) => {
+            format!("{error}; stop what uses it, or set --controller-port")
         }
+        apogee_controller::StartError::Store(StoreError::Locked(_)) => in_use(),
         _ => error.to_string(),
     })?;
+    let address = name_server.address();
+    let broker = BrokerConfig {
+        namesrv_addr: vec![address.to_string()],
+        controller_addr: vec![controller.address().to_string()],
+        ..broker
+    };
+    let broker = Broker::start(broker).await.map_err(|error| match error {
+        StartError::Listen(_) => format!("{error}; stop what uses it, or set --broker-port"),
+        StartError::Open(OpenError::Locked(_)) => in_use(),
+        _ => error.to_string(),
+    })?;
+    if timeout(ELECTION_PATIENCE, broker.became_master()).await.is_err() {
+        tracing::warn!("the broker has not been made master, so it takes no messages yet");
+    }
     apogee::say(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\
          \n  broker       {}\
+         \n  controller   {}\
          \n  data         {}\n\
          \nTry this in another terminal:\n\
          \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n\n",
         broker.address(),
+        controller.address(),
         data.display(),
         mqadmin(),
     ))?;
-    stop.received().await;
-    let stopped = broker.stop().await;
+    let signal = async {
+        tokio::select! {
+            () = stop.received() => {}
+            failure = controller.failed() => {
+                tracing::error!("{failure}; the broker goes on without it");
+                stop.received().await;
+            }
+        }
+    };
+    let stopped = broker.run_until(signal).await;
+    controller.stop().await;
     name_server.stop().await;
     Ok(stopped?)
 }

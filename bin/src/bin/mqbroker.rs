@@ -48,6 +48,5 @@ async fn serve(config: BrokerConfig) -> Outcome {
     apogee::say(format_args!(
         "The broker[{name}, {address}] boot success. name server is {name_servers}\n"
     ))?;
-    stop.received().await;
-    Ok(broker.stop().await?)
+    Ok(broker.run_until(stop.received()).await?)
 }

@@ -4,8 +4,12 @@ use apogee_common::config::{ConfigError, Settings};
 
 use super::{BrokerConfig, BrokerRole};
 
-const NO_REPLICAS: &str = "this broker has no replication, so it keeps the only copy of a message; \
-                           remove the key to run it as a lone master";
+const NO_DLEDGER: &str = "this broker has no DLedger log; use enableControllerMode for failover";
+const SLAVE_ID: &str = "a SLAVE needs a brokerId of 1 or more";
+const MASTER_ID: &str = "a master has brokerId 0; set brokerRole=SLAVE for a slave";
+const NO_CONTROLLER: &str = "controller mode needs controllerAddr";
+const TOO_MANY: &str = "it is more than totalReplicas";
+const SHORT_TIMEOUT: &str = "controllerHeartBeatTimeoutMills must be at least twice as long";
 const NO_ACCESS_CONTROL: &str = "this broker has no access control, so anyone who reaches it could \
                                  do anything; remove the key to run it open";
 const NO_TLS: &str = "this broker has no TLS; remove the key to run it in plain text";
@@ -18,18 +22,20 @@ impl BrokerConfig {
     pub fn check(&self) -> Result<(), ConfigError> {
         let log_path = self.store_path_commit_log.as_deref();
         let several_folders = log_path.is_some_and(|path| path.to_string_lossy().contains(','));
+        let (is_elected, is_slave) =
+            (self.enable_controller_mode, self.broker_role == BrokerRole::Slave);
+        let is_hasty = self.controller_heartbeat_timeout < 2 * self.broker_heartbeat_interval;
         let refusals = [
             ("aclEnable", self.acl_enable, NO_ACCESS_CONTROL),
             ("authenticationEnabled", self.authentication_enabled, NO_ACCESS_CONTROL),
             ("authorizationEnabled", self.authorization_enabled, NO_ACCESS_CONTROL),
             ("useTLS", self.use_tls, NO_TLS),
-            ("brokerRole", self.broker_role != BrokerRole::AsyncMaster, NO_REPLICAS),
-            ("brokerId", self.broker_id != 0, NO_REPLICAS),
-            ("inSyncReplicas", self.in_sync_replicas > 1, NO_REPLICAS),
-            ("minInSyncReplicas", self.min_in_sync_replicas > 1, NO_REPLICAS),
-            ("allAckInSyncStateSet", self.all_ack_in_sync_state_set, NO_REPLICAS),
-            ("enableControllerMode", self.enable_controller_mode, NO_REPLICAS),
-            ("enableDLegerCommitLog", self.enable_dledger_commit_log, NO_REPLICAS),
+            ("enableDLegerCommitLog", self.enable_dledger_commit_log, NO_DLEDGER),
+            ("brokerRole", !is_elected && is_slave && self.broker_id < 1, SLAVE_ID),
+            ("brokerId", !is_elected && !is_slave && self.broker_id != 0, MASTER_ID),
+            ("inSyncReplicas", (2..self.in_sync_replicas).contains(&self.total_replicas), TOO_MANY),
+            ("enableControllerMode", is_elected && self.controller_addr.is_empty(), NO_CONTROLLER),
+            ("brokerHeartbeatInterval", is_elected && is_hasty, SHORT_TIMEOUT),
             ("messageStorePlugIn", self.message_store_plug_in.is_some(), NO_PLUG_INS),
             ("storePathCommitLog", several_folders, ONE_FOLDER),
         ];

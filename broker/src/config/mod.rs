@@ -25,6 +25,7 @@ const INT_MAX: u32 = i32::MAX as u32;
 const MAX_BODY: usize = 15 * MIB;
 
 const PERIOD: Millis = Millis(1..=INT_MAX);
+const REPLICAS: Number<usize> = Number(1..=64);
 const PERCENT: Number<u8> = Number(0..=100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,8 +68,8 @@ apogee_common::settings! {
         "brokerClusterName" => broker_cluster_name: String = "DefaultCluster".into(), NAME;
         /// Shared by a master and its slaves, and unique in the cluster.
         "brokerName" => broker_name: String = host::name(), NAME;
-        /// 0 is the master.
-        "brokerId" => broker_id: u64 = 0, Number(0..=i64::MAX as u64);
+        /// 0 is the master. In controller mode it is not used, and samples say -1.
+        "brokerId" => broker_id: i64 = 0, Number(-1..=i64::MAX);
         /// The IP address or host name that clients are told to connect to.
         "brokerIP1" => broker_ip1: String = host::address().to_string(), HOST;
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
@@ -185,12 +186,40 @@ apogee_common::settings! {
         "cleanResourceInterval" =>
             clean_resource_interval: Duration = Duration::from_secs(10), PERIOD;
 
-        // The rest are read so that `check` can refuse what they promise.
         "brokerRole" => broker_role: BrokerRole = BrokerRole::AsyncMaster, ROLE;
-        "inSyncReplicas" => in_sync_replicas: u32 = 1, Number(0..=INT_MAX);
-        "minInSyncReplicas" => min_in_sync_replicas: u32 = 1, Number(0..=INT_MAX);
-        "allAckInSyncStateSet" => all_ack_in_sync_state_set: bool = false, FLAG;
+        /// The IP address or host name that other replicas connect to.
+        "brokerIP2" => broker_ip2: Option<String> = None, Optional(HOST), effective = ha_host;
+        "haListenPort" => ha_listen_port: Option<u16> = None,
+            Optional(Number(0..=u16::MAX)), effective = ha_port;
+        "haMasterAddress" => ha_master_address: Option<String> = None, Optional(HOST_AND_PORT);
+        /// Both count the master.
+        "totalReplicas" => total_replicas: usize = 1, REPLICAS;
+        "inSyncReplicas" => in_sync_replicas: usize = 1, REPLICAS;
+        /// How long a send waits for replicas.
+        "slaveTimeout" => slave_timeout: Duration = Duration::from_secs(3), PERIOD;
+        /// A sync master does not wait for a slave that is so many bytes behind.
+        "haMaxGapNotInSync" => ha_max_gap_not_in_sync: u64 = 256 << 20, Number(1..=i64::MAX as u64);
+        "slaveReadEnable" => slave_read_enable: bool = false, FLAG;
+
         "enableControllerMode" => enable_controller_mode: bool = false, FLAG;
+        "controllerAddr" => controller_addr: Vec<String> = Vec::new(), List(HOST_AND_PORT);
+        "minInSyncReplicas" => min_in_sync_replicas: usize = 1, REPLICAS;
+        /// False in RocketMQ. Without it, a send waits for `in_sync_replicas` copies.
+        "allAckInSyncStateSet" => all_ack_in_sync_state_set: bool = true, FLAG;
+        "enableElectUncleanMaster" => enable_elect_unclean_master: bool = false, FLAG;
+        /// The lowest is elected first.
+        "brokerElectionPriority" => broker_election_priority: i32 = i32::MAX, Number(i32::MIN..=i32::MAX);
+        /// It copies the log, but is neither waited for nor elected.
+        "asyncLearner" => async_learner: bool = false, FLAG;
+        "brokerHeartbeatInterval" =>
+            broker_heartbeat_interval: Duration = Duration::from_millis(250), PERIOD;
+        "controllerHeartBeatTimeoutMills" =>
+            controller_heartbeat_timeout: Duration = Duration::from_millis(2500), PERIOD;
+        /// A slave that makes no progress for so long leaves the in-sync set.
+        "haMaxTimeSlaveNotCatchup" =>
+            ha_max_time_slave_not_catchup: Duration = Duration::from_millis(1500), Millis(500..=INT_MAX);
+
+        // The rest are read so that `check` can refuse what they promise.
         "enableDLegerCommitLog" => enable_dledger_commit_log: bool = false, FLAG;
         "aclEnable" => acl_enable: bool = false, FLAG;
         "authenticationEnabled" => authentication_enabled: bool = false, FLAG;
@@ -201,6 +230,31 @@ apogee_common::settings! {
 }
 
 impl BrokerConfig {
+    /// Where clients connect, as `host:port`.
+    pub fn address(&self) -> String {
+        join(&self.broker_ip1, self.listen_port)
+    }
+
+    /// Where other replicas connect.
+    pub fn ha_address(&self) -> String {
+        join(&self.ha_host(), self.ha_port())
+    }
+
+    pub fn ha_host(&self) -> String {
+        self.broker_ip2.as_ref().unwrap_or(&self.broker_ip1).clone()
+    }
+
+    pub fn ha_port(&self) -> u16 {
+        let next = if self.listen_port == 0 { 0 } else { self.listen_port.wrapping_add(1) };
+        self.ha_listen_port.unwrap_or(next)
+    }
+
+    /// How many slaves must hold a message before a master with a fixed role acknowledges it.
+    pub fn awaited_slaves(&self) -> usize {
+        let is_sync = self.broker_role == BrokerRole::SyncMaster && !self.enable_controller_mode;
+        if is_sync { (self.in_sync_replicas - 1).max(1) } else { 0 }
+    }
+
     pub fn commit_log_path(&self) -> PathBuf {
         self.or_under_root(&self.store_path_commit_log, "commitlog")
     }
@@ -224,4 +278,8 @@ impl BrokerConfig {
     fn or_under_root(&self, path: &Option<PathBuf>, name: &str) -> PathBuf {
         path.clone().unwrap_or_else(|| self.store_path_root_dir.join(name))
     }
+}
+
+fn join(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

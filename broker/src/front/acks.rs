@@ -11,7 +11,7 @@ use apogee_remoting::{
 
 use super::{
     Session,
-    answer::{Changed, changed, settle},
+    answer::{Changed, changed},
     refusal::Refused,
 };
 use crate::pop::{Ack, AckError, Pops};
@@ -58,10 +58,11 @@ impl Session {
         let (results, end) = self.parts.pops.ack(&acks.acks);
         acks.acks.clear();
         let results = acks.heads.drain(..).zip(results);
-        if self.parts.store.is_settled(end) {
+        if self.parts.is_settled(self.tenure, end) {
             return results.for_each(|(head, it)| answer(it.map_err(Into::into), replies.to(head)));
         }
-        let (results, settled) = (results.collect::<Vec<_>>(), settle(&self.parts, end));
+        let (results, settled) =
+            (results.collect::<Vec<_>>(), self.parts.settled(self.tenure, end));
         replies.defer(size_of_val(&results[..]), async move {
             let (settled, mut frames) = (settled.await, Vec::new());
             for (head, result) in results {

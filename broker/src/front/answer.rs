@@ -9,7 +9,7 @@ use apogee_remoting::{
     server::{Replies, Reply},
 };
 use serde::Serialize;
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{Capabilities, Session, refusal::Refused};
 
@@ -88,10 +88,11 @@ impl Call<'_> {
 
     /// For a change: it is answered as a send is.
     pub fn settled<H: Header<'static> + Send + 'static>(self, (end, answer): Changed<H>) {
-        if self.request.is_one_way() || self.session.parts.store.is_settled(end) {
+        let Session { parts, tenure, .. } = self.session;
+        if self.request.is_one_way() || parts.is_settled(*tenure, end) {
             return self.now(answer);
         }
-        let (settled, head) = (settle(&self.session.parts, end), self.request);
+        let (settled, head) = (parts.settled(*tenure, end), self.request);
         self.replies
             .defer(answer.body.len(), async move { encode(head, settled.await.map(|()| answer)) });
     }
@@ -103,16 +104,18 @@ impl Call<'_> {
         work: impl FnOnce(&Capabilities, R) -> Result<Changed<H>, Refused> + Send + 'static,
     ) {
         let (parts, turns) = (self.session.parts.clone(), self.session.blocking.clone());
+        let tenure = self.session.tenure;
         self.later(async move {
             let own = parts.clone();
             let (end, answer) = off_reactor(&turns, move || work(&own, request)).await?;
-            settle(&parts, end).await.map(|()| answer)
+            parts.settled(tenure, end).await.map(|()| answer)
         });
     }
 
     /// For a change to routes: whoever hears of success can expect name servers to know it.
     pub fn announced(self, end: LogOffset) {
-        let (settled, parts) = (settle(&self.session.parts, end), self.session.parts.clone());
+        let parts = self.session.parts.clone();
+        let settled = parts.settled(self.session.tenure, end);
         self.later(async move {
             settled.await?;
             parts.routes.announced(&parts.topics).await;
@@ -127,14 +130,4 @@ impl Call<'_> {
         let head = self.request;
         self.replies.defer(self.request_len, async move { encode(head, answer.await) });
     }
-}
-
-/// Waits until a client may be told of the records up to `end`.
-pub fn settle(
-    parts: &Capabilities,
-    end: LogOffset,
-) -> impl Future<Output = Result<(), Refused>> + use<> {
-    let settled = timeout(parts.config.sync_flush_timeout, parts.store.settled(end));
-    let late = |_| Refused::new(status::UNAVAILABLE, "the change is made but not yet on disk");
-    async move { Ok(settled.await.map_err(late)??) }
 }

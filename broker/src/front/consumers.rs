@@ -57,10 +57,11 @@ impl Session {
     /// The client behind this connection, given its id.
     pub(super) fn client(&self, request: Head) -> impl FnOnce(String) -> Client {
         let (connection, peer) = (self.connection(), self.peer.clone());
+        let address = self.address;
         move |id| Client {
             connection,
             id,
-            address: peer.address(),
+            address,
             language: request.language.name(),
             version: request.version,
             notify: Box::new(move |notice| match notice {

@@ -3,23 +3,23 @@
 use apogee_remoting::{
     frame::Frame,
     json,
-    protocol::{code, status},
+    protocol::{code, offsets::GetCommittedOffset, status},
     server::{Refusal, Replies},
 };
 use serde::de::DeserializeOwned;
 
 use super::{
     Session, acks,
-    answer::{Call, changed},
+    answer::{self, Call, changed, done},
     assignments, consumers, lookup, offsets, pull,
     refusal::Refused,
-    reset, retries, settings, stats, timers, transactions,
+    replicas, reset, retries, settings, stats, timers, transactions,
 };
 
 /// Bodies are parsed on the reactor, which a larger one would keep from other connections.
 const MAX_BODY_LEN: usize = 2 << 20;
 
-fn body<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T, Refused> {
+pub(super) fn body<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T, Refused> {
     Ok(json::from_slice(frame.body)?)
 }
 
@@ -89,9 +89,15 @@ impl Session {
                 call.changing(frame.header()?, |p, it| transactions::settle(&p.transactions, it))
             }
 
-            code::GET_COMMITTED_OFFSET => call.blocking(frame.header()?, |p, request| {
-                offsets::committed(&p.topics, &p.offsets, request)
-            }),
+            code::GET_COMMITTED_OFFSET => {
+                let request: GetCommittedOffset = frame.header()?;
+                // A slave may just not have come that far, and any reply would move the consumer.
+                if !p.role.is_master() && p.topics.queue(&request.topic, request.queue).is_err() {
+                    call.replies.hang_up();
+                } else {
+                    call.blocking(request, |p, it| offsets::committed(&p.topics, &p.offsets, it));
+                }
+            }
             code::COMMIT_OFFSET => {
                 call.now(offsets::commit(&p.topics, &p.groups, &p.offsets, frame.header()?)?)
             }
@@ -137,7 +143,11 @@ impl Session {
             code::GET_BROKER_CONFIG => call.now(settings::config(&p.config, &p.topics, &p.store)?),
             code::UPDATE_BROKER_CONFIG => {
                 settings::update_config(&p.config, &p.topics, frame.body)?;
-                call.announced(p.store.positions().appended);
+                let parts = self.parts.clone();
+                call.later(async move {
+                    parts.routes.announced(&parts.topics).await;
+                    done()
+                });
             }
 
             code::GET_BROKER_STATS => {
@@ -152,6 +162,10 @@ impl Session {
             code::GET_GROUPS_OF_TOPIC => call.blocking(frame.header()?, |p, request| {
                 stats::groups_of_topic(&p.store, &p.members, request)
             }),
+
+            code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
+            code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),
+            code::GET_EPOCHS => call.now(replicas::epochs(p)?),
 
             other => return Err(Refusal::unsupported(other).into()),
         }

@@ -10,17 +10,21 @@ mod offsets;
 mod pop;
 mod pull;
 mod refusal;
+mod relay;
+mod replicas;
 mod reply;
 mod reset;
 mod retries;
 mod send;
 mod settings;
+mod settle;
 mod stats;
 mod timers;
 mod transactions;
 
 use std::{
     mem,
+    net::SocketAddr,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -28,33 +32,19 @@ use std::{
 };
 
 use acks::Acks;
-use apogee_client::Client;
 use apogee_remoting::{
     frame::{Form, Frames, Head},
     protocol::code,
     server::{self, Peer, Replies},
 };
-use apogee_store::Store;
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use apogee_store::Tenure;
+use relay::Way;
 use tokio::{
     sync::Semaphore,
     time::{Instant, Sleep, sleep},
 };
 
-use crate::{
-    config::BrokerConfig,
-    groups::{Groups, Locks, Offsets},
-    members::{ConnectionId, Members},
-    pop::Pops,
-    produce::{Produce, Sends},
-    pull::Pulls,
-    retries::Retries,
-    timers::Timers,
-    topics::{Routes, Topics},
-    traffic::Traffic,
-    transactions::Transactions,
-};
+use crate::{members::ConnectionId, parts::Capabilities, produce::Sends};
 
 /// How many of one connection's requests may wait for the disk at once, each with its reply.
 const BLOCKING_PER_CONNECTION: usize = 4;
@@ -63,34 +53,15 @@ const BLOCKING_PER_CONNECTION: usize = 4;
 const MAX_HOLD_UP: Duration = Duration::from_secs(2);
 const CONGESTION_POLL: Duration = Duration::from_millis(2);
 
-/// What the front door can call. Capabilities get only the parts that they use.
-pub struct Capabilities {
-    pub config: Arc<BrokerConfig>,
-    pub store: Arc<Store>,
-    pub topics: Arc<Topics>,
-    pub routes: Arc<Routes>,
-    pub groups: Arc<Groups>,
-    pub offsets: Arc<Offsets>,
-    pub locks: Locks,
-    pub members: Arc<Members>,
-    pub produce: Produce,
-    pub pulls: Arc<Pulls>,
-    pub pops: Arc<Pops>,
-    pub retries: Arc<Retries>,
-    pub timers: Arc<Timers>,
-    pub transactions: Arc<Transactions>,
-    pub traffic: Arc<Traffic>,
-    /// For the routes of other brokers.
-    pub cluster: Client,
-    /// The open connections, for requests that one client's causes us to make of another.
-    pub peers: Mutex<HashMap<ConnectionId, Peer>>,
-    pub started: Instant,
-}
-
 /// One client connection.
 pub struct Session {
     parts: Arc<Capabilities>,
     peer: Peer,
+    /// The client's, also where another broker relays it.
+    address: SocketAddr,
+    way: Way,
+    /// The store's, when this turn's requests were taken up.
+    tenure: Tenure,
     blocking: Arc<Semaphore>,
     /// Whether the last requests included a send.
     is_sending: bool,
@@ -102,7 +73,8 @@ impl Session {
     pub fn new(parts: Arc<Capabilities>, peer: Peer) -> Self {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
         parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
-        Self { parts, peer, blocking, is_sending: false, held_up: None }
+        let (address, way, tenure) = (peer.address(), Way::default(), parts.store.tenure());
+        Self { parts, peer, address, way, tenure, blocking, is_sending: false, held_up: None }
     }
 
     fn connection(&self) -> ConnectionId {
@@ -122,11 +94,17 @@ fn full_code(head: Head) -> i32 {
 impl server::Session for Session {
     fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
         let (mut sends, mut acks) = (Sends::default(), Acks::default());
-        self.is_sending = false;
+        (self.is_sending, self.tenure) = (false, self.parts.store.tenure());
         while !replies.is_full()
             && let Some(frame) = frames.next()
         {
             let (head, code) = (frame.head(), full_code(frame.head()));
+            if matches!(code, code::HEARTBEAT | code::UNREGISTER_CLIENT) && !head.is_reply() {
+                self.remember(code, &frame);
+            }
+            if self.relay(code, &frame, replies) {
+                continue;
+            }
             let is_send = matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH);
             // Any other request must see the sends or acks that came before it. A verdict need
             // not, since it answers a send that has been answered.
@@ -147,12 +125,16 @@ impl server::Session for Session {
                 code::ACK => acks.add(&frame),
                 code::END_TRANSACTION => self.end_transaction(&frame, replies),
                 code::SEND_REPLY | code::SEND_REPLY_SHORT => self.reply(&frame, replies),
+                code::RELAYED => self.take_relayed(&frame),
                 _ => self.dispatch(code, &frame, replies),
             };
             if let Err(refusal::Refused(refusal)) = served {
                 replies.to(head).refuse(&refusal);
             }
             self.is_sending |= is_send;
+            if code == code::RELAYED {
+                break;
+            }
         }
         if !sends.is_empty() {
             self.store_sends(sends, replies);
@@ -163,6 +145,7 @@ impl server::Session for Session {
     }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        ready!(self.poll_way(cx));
         while self.is_sending && self.parts.store.is_congested() {
             let (since, timer) = self
                 .held_up

@@ -28,7 +28,7 @@ pub fn committed(
 ) -> Answered<Offset> {
     let offset = topics.queue(&request.topic, request.queue).ok().and_then(|(topic, queue)| {
         let young = || (request.zero_if_none && offsets.is_young(&queue)).then_some(QueueOffset(0));
-        offsets.committed(&request.group, &topic.name, &queue).or_else(young)
+        offsets.committed(&request.group, &topic, &queue).or_else(young)
     });
     let none =
         || Refused::new(status::NOT_FOUND, "the group has committed no offset on this queue");
@@ -45,7 +45,7 @@ pub fn commit(
     let offset = QueueOffset(request.offset.try_into().map_err(negative)?);
     let (topic, queue) = topics.queue(&request.topic, request.queue)?;
     groups.admit(&request.group)?;
-    offsets.commit(&request.group, &topic.name, &queue, offset);
+    offsets.commit(&request.group, &topic, &queue, offset);
     done()
 }
 

@@ -11,12 +11,12 @@ use apogee_remoting::{
     },
     server::{Replies, Reply},
 };
-use apogee_store::{ReadError, Wait};
+use apogee_store::{ReadError, Tenure, Wait, WriteError};
 use tokio::{sync::Semaphore, task::yield_now, time::Instant};
 
 use super::{
     Capabilities, Session,
-    answer::{Answered, fields, off_reactor, settle},
+    answer::{Answered, fields, off_reactor},
     pull::{MAX_HOLD, allowed},
     refusal::Refused,
 };
@@ -34,6 +34,9 @@ fn hold(millis: i64) -> Duration {
 impl Session {
     pub(super) fn pop(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
         let (head, parts, request) = (frame.head(), &self.parts, frame.header::<Pop>()?);
+        if !parts.role.is_master() {
+            return Err(WriteError::NotMaster.into());
+        }
         let filter = match request.expression {
             None | Some("") => Filter::All,
             Some(text) => Filter::parse(request.expression_type.unwrap_or_default(), text)?,
@@ -52,13 +55,14 @@ impl Session {
             loan => Some(loan?),
         };
         match first {
-            Some(loan) if !loan.messages.is_empty() && parts.store.is_settled(loan.end) => {
+            Some(loan) if !loan.messages.is_empty() && parts.is_settled(self.tenure, loan.end) => {
                 answer(&want, &loan, replies.to(head));
             }
             first => {
                 let bytes = first.as_ref().map_or(0, |loan| loan.records.len());
                 let (parts, turns) = (parts.clone(), self.blocking.clone());
-                let held = Held { parts, turns, head, want, deadline: Instant::now() + hold };
+                let (tenure, deadline) = (self.tenure, Instant::now() + hold);
+                let held = Held { parts, turns, tenure, head, want, deadline };
                 replies.defer(bytes + request.expression.map_or(0, str::len), held.reply(first));
             }
         }
@@ -90,7 +94,7 @@ impl Session {
         let holder = self.parts.members.consumer_id(&group, connection);
         Ok(Want {
             connection,
-            holder: holder.unwrap_or_else(|| self.peer.address().to_string().into()),
+            holder: holder.unwrap_or_else(|| self.address.to_string().into()),
             group,
             topic: topic.parse()?,
             queue: queue.try_into().ok().map(QueueId),
@@ -138,6 +142,7 @@ fn answer(want: &Want, loan: &Loan, reply: Reply<'_>) {
 struct Held {
     parts: Arc<Capabilities>,
     turns: Arc<Semaphore>,
+    tenure: Tenure,
     head: Head,
     want: Want,
     deadline: Instant,
@@ -169,9 +174,13 @@ impl Held {
             {
                 return Ok(loan);
             }
+            // The client asks again, and then finds the master.
+            if !self.parts.role.is_master() || self.parts.store.tenure() != self.tenure {
+                return Ok(loan);
+            }
             loan = self.attempt().await?;
         }
-        settle(&self.parts, loan.end).await.map(|()| loan)
+        self.parts.settled(self.tenure, loan.end).await.map(|()| loan)
     }
 
     async fn attempt(&self) -> Result<Loan, Refused> {

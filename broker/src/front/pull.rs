@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use apogee_common::QueueOffset;
+use apogee_common::{QueueOffset, record::claimed_offset};
 use apogee_remoting::{
     frame::{Frame, Head},
     protocol::{
         members::CheckFilter,
         pull::{Pull as Request, Pulled},
+        route::MASTER_ID,
         status,
     },
     server::{Replies, Reply},
@@ -26,7 +27,7 @@ use super::{
 use crate::{
     config::BrokerConfig,
     members::SubscriptionError,
-    pull::{Batch, Filter, FilterError, Outcome, Pull, Wanted},
+    pull::{Batch, Filter, FilterError, Outcome, Pull, Source, Wanted},
 };
 
 /// Well below the time after which a silent connection is closed.
@@ -45,14 +46,14 @@ impl Session {
         let commit = request.commit_offset.try_into().ok().map(QueueOffset);
         let commit = commit.filter(|_| request.has(Request::COMMIT));
         if let Some(offset) = commit {
-            parts.offsets.commit(&pull.group, &pull.topic.name, &pull.queue, offset);
+            parts.offsets.commit(&pull.group, &pull.topic, &pull.queue, offset);
         }
         let wait =
             u64::try_from(request.wait_millis).ok().filter(|_| request.has(Request::MAY_WAIT));
         let hold = wait.map_or(Duration::ZERO, Duration::from_millis).min(MAX_HOLD);
         let answered = parts.pulls.pull(&pull, &wanted, commit, Wait::Never, |batch| {
             let is_final = batch.outcome != Outcome::NothingNew || hold.is_zero();
-            is_final.then(|| answer(&pull, &batch, replies.to(head)))
+            is_final.then(|| answer(parts, &pull, &batch, replies.to(head)))
         });
         match answered {
             Ok(Some(())) => {}
@@ -96,6 +97,7 @@ impl Session {
             max_messages: positive(request.max_messages).unwrap_or(1),
             max_bytes: request.max_bytes.and_then(positive).unwrap_or(usize::MAX),
             filter: allowed(&self.parts.config, filter)?,
+            source: source(&self.parts),
         })
     }
 }
@@ -114,18 +116,38 @@ pub fn check_filter(config: &BrokerConfig, CheckFilter { subscription }: CheckFi
 }
 
 #[inline]
-fn answer(pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>) {
+fn source(parts: &Capabilities) -> Source {
+    match parts.role.is_master() {
+        true => Source::Master,
+        false if parts.node.is_following() => Source::Slave,
+        false => Source::SlaveAlone,
+    }
+}
+
+/// The replica for the next pull: the group's slow one, while what it reads is not in memory.
+#[inline]
+fn next_replica(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>) -> u64 {
+    if !parts.config.slave_read_enable || batch.outcome == Outcome::NotHere {
+        return MASTER_ID;
+    }
+    let last = batch.records.last().and_then(|record| claimed_offset(record));
+    let is_slow = last.is_some_and(|last| !parts.store.is_recent(last));
+    if is_slow { pull.settings.broker_id_when_slow } else { pull.settings.broker_id }
+}
+
+#[inline]
+fn answer(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>) {
     let code = match batch.outcome {
         Outcome::Found => status::SUCCESS,
         Outcome::NothingNew => status::PULL_NOTHING_NEW,
-        Outcome::NoMatch => status::PULL_NO_MATCH,
+        Outcome::NoMatch | Outcome::NotHere => status::PULL_NO_MATCH,
         Outcome::Moved => status::PULL_OFFSET_MOVED,
     };
     let header = Pulled {
         next_offset: batch.next,
         min_offset: batch.span.start,
         max_offset: batch.span.end,
-        broker_id: pull.settings.broker_id,
+        broker_id: next_replica(parts, pull, batch),
     };
     reply.send(code, "", &header, batch.records);
 }
@@ -165,6 +187,7 @@ impl Held {
                     &pull.topic.name,
                     pull.queue.id(),
                 )?;
+                self.wanted.source = source(&self.parts);
                 // The old filter would pass over messages that the group has asked for since.
                 if let Some(version) = self.subscribed {
                     let Pull { group, connection, topic, .. } = &self.pull;
@@ -204,7 +227,7 @@ impl Held {
                 return Err(batch.next);
             }
             let mut frame = Vec::new();
-            answer(&self.pull, &batch, Reply::new(self.head, &mut frame));
+            answer(&self.parts, &self.pull, &batch, Reply::new(self.head, &mut frame));
             Ok(frame)
         })
     }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use apogee_common::{NameError, config::ConfigError};
+use apogee_ha::Shortfall;
 use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, server::Refusal};
 use apogee_store::{FileError, ReadError, WriteError};
 
@@ -53,6 +54,7 @@ codes! {
         WriteError::NoQueue => NO_TOPIC,
         _ => UNAVAILABLE,
     }
+    Shortfall { _ => UNAVAILABLE, }
     TopicError {
         @via TopicError::Name;
         @via TopicError::Write;

@@ -14,7 +14,7 @@ use apogee_remoting::{
 };
 use tokio::time::timeout;
 
-use super::{Session, answer::settle, refusal::Refused, send};
+use super::{Session, refusal::Refused, send};
 use crate::produce::{Message, Sends};
 
 const REPLY_TO: &[u8] = b"REPLY_TO_CLIENT";
@@ -49,12 +49,12 @@ impl Session {
             properties: request.properties,
             reconsume_times: request.reconsume_times,
             unit_mode: false,
-            born_host: self.peer.address().to_string(),
+            born_host: self.address.to_string(),
             store_host: parts.store.id_of(LogOffset(0)).broker.to_string(),
             stored_at: Timestamp::now(),
         };
         let pushed = timeout(PATIENCE, asker.call(code::PUSH_REPLY, &push, frame.body));
-        let (settled, config) = (settle(parts, end), parts.config.clone());
+        let (settled, config) = (parts.settled(self.tenure, end), parts.config.clone());
         replies.defer(0, async move {
             let outcome = match pushed.await {
                 Ok(Some(status::SUCCESS)) => settled.await,

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{groups::GroupError, members::ConnectionId, topics::queue_within};
 
-/// Clients send a heartbeat this often, so until then a restarted broker may not know of them.
+/// Clients send a heartbeat this often, so until then a new master may not know of them.
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(30);
 
 enum Consumers {
@@ -36,7 +36,8 @@ enum Consumers {
 fn consumers(p: &Capabilities, group: &GroupName, topic: &TopicName) -> Result<Consumers, Refused> {
     p.store.group(group).ok_or_else(|| GroupError::Missing(group.clone()))?;
     let members = p.members.group(group).unwrap_or_default().members;
-    let is_restarted = p.store.epochs().len() > 1 && p.started.elapsed() < HEARTBEAT_PERIOD;
+    let is_restarted =
+        p.store.epochs().len() > 1 && p.role.standing().since.elapsed() < HEARTBEAT_PERIOD;
     Ok(if members.values().any(|member| member.model == MessageModel::Broadcasting) {
         Consumers::Broadcast(members.into_keys().collect())
     } else if !members.is_empty() || p.traffic.is_pulling(group, topic) || is_restarted {
@@ -58,7 +59,7 @@ pub fn reset(p: &Capabilities, request: ResetOffsets) -> Result<Changed, Refused
     for id in ids.map(QueueId) {
         let queue = queue_within(&topic, id, readable)?;
         let target = target(p, &request, queue)?;
-        let offset = match p.offsets.committed(group, &topic.name, queue) {
+        let offset = match p.offsets.committed(group, &topic, queue) {
             None if !request.force => continue,
             Some(committed) if !request.force && committed <= target => committed,
             _ => {

@@ -1,6 +1,7 @@
 //! Sends: 10, 310 and 320.
 
 use apogee_common::{GroupName, QueueId, TopicName};
+use apogee_ha::Shortfall;
 use apogee_remoting::{
     frame::{Frame, Head},
     protocol::{
@@ -12,9 +13,8 @@ use apogee_remoting::{
     server::{Replies, Reply},
 };
 use apogee_store::WriteError;
-use tokio::time::timeout;
 
-use super::{Session, refusal::Refused};
+use super::{Session, refusal::Refused, settle::send_code};
 use crate::{
     config::BrokerConfig,
     produce::{Message, Receipt, Sends},
@@ -28,6 +28,11 @@ impl Session {
         sends: &mut Sends<'a, Head>,
         replies: &mut Replies,
     ) -> Result<(), Refused> {
+        if let Some(shortfall @ (Shortfall::TooFew | Shortfall::Blocked)) =
+            self.parts.node.copies.shortfall()
+        {
+            return Err(shortfall.into());
+        }
         let message = self.message(frame, &frame.header()?);
         if let Some(group) = TopicName::retry_group_of(message.topic)
             && let Some(topic) = self.dead_end(group, frame, &message)?
@@ -50,7 +55,7 @@ impl Session {
             flag: request.flag,
             sys_flag: request.sys_flag,
             born_at: request.born_at,
-            born_host: self.peer.address(),
+            born_host: self.address,
             reconsume_times: request.reconsume_times,
             properties: request.properties,
             body: frame.body,
@@ -84,25 +89,22 @@ impl Session {
 
     pub(super) fn store_sends(&self, sends: Sends<'_, Head>, replies: &mut Replies) {
         let (results, end) = self.parts.produce.store(sends);
-        if self.parts.store.is_settled(end) {
+        if self.parts.is_settled(self.tenure, end) {
             for (head, result) in &results {
                 answer(&self.parts.config, status::SUCCESS, result.as_ref(), replies.to(*head));
             }
             return;
         }
         let config = self.parts.config.clone();
-        let settled = timeout(config.sync_flush_timeout, self.parts.store.settled(end));
+        let outcome = self.parts.outcome(self.tenure, end);
         replies.defer(size_of_val(&results[..]), async move {
-            let (code, settled) =
-                settled.await.map_or((status::FLUSH_TIMEOUT, Ok(())), |it| (status::SUCCESS, it));
+            let code = outcome.await.and_then(send_code);
             let mut frames = Vec::with_capacity(results.len() * 256);
             for (head, result) in &results {
-                answer(
-                    &config,
-                    code,
-                    settled.as_ref().and(result.as_ref()),
-                    Reply::new(*head, &mut frames),
-                );
+                match (&code, Reply::new(*head, &mut frames)) {
+                    (Ok(code), reply) => answer(&config, *code, result.as_ref(), reply),
+                    (Err(Refused(refusal)), reply) => reply.refuse(refusal),
+                }
             }
             frames
         });

@@ -90,7 +90,7 @@ pub fn group(
                 || topic
                     .queues()
                     .iter()
-                    .any(|queue| offsets.committed(group, &topic.name, queue).is_some())
+                    .any(|queue| offsets.committed(group, topic, queue).is_some())
         }
     };
     let mut stats = GroupStats::default();
@@ -99,7 +99,7 @@ pub fn group(
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
             let Range { start, end: max_offset } = store.span(queue);
             // What has expired is no part of the lag.
-            let floor = offsets.committed(group, &topic.name, queue).unwrap_or_default().max(start);
+            let floor = offsets.committed(group, &topic, queue).unwrap_or_default().max(start);
             let ahead = queue.cursor(group, |cursor| {
                 let progress = cursor.progress.as_ref().filter(|it| it.floor() <= floor)?;
                 let acked = (max_offset - floor) - progress.unacked_in(floor..max_offset);

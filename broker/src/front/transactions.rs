@@ -13,7 +13,7 @@ use apogee_store::{ReadError, Wait};
 
 use super::{
     Session,
-    answer::{Answered, Call, Changed, changed, done, json, list_limit},
+    answer::{Answered, Call, Changed, changed, done, json, list_limit, off_reactor},
     refusal::Refused,
 };
 use crate::transactions::{TransactionError, Transactions, Undecided};
@@ -37,9 +37,7 @@ impl Session {
             // A check can cross the verdict, so most that come twice are nothing to look into.
             Err(TransactionError::NotOpen(_)) if head.is_one_way() => {}
             Err(TransactionError::NotOpen(_) | TransactionError::Read(ReadError::WouldBlock)) => {
-                call.changing(producer_group.to_owned(), move |p, group| {
-                    Ok(changed(end_slowly(&p.transactions, half, &group, commit)?, ()))
-                });
+                call.later(self.end_slowly(half, producer_group.into(), commit));
             }
             Err(error) => {
                 // The producer may never hear of it, but will be asked again.
@@ -49,17 +47,29 @@ impl Session {
         }
         Ok(())
     }
-}
 
-fn end_slowly(
-    transactions: &Transactions,
-    half: LogOffset,
-    group: &str,
-    commit: bool,
-) -> Result<LogOffset, TransactionError> {
-    match transactions.settle(half, Some(group), commit, Wait::ForDisk) {
-        Err(TransactionError::NotOpen(_)) => transactions.confirm(half, commit),
-        settled => settled,
+    fn end_slowly(
+        &self,
+        half: LogOffset,
+        group: String,
+        commit: bool,
+    ) -> impl Future<Output = Answered> + use<> {
+        let (parts, turns, tenure) = (self.parts.clone(), self.blocking.clone(), self.tenure);
+        async move {
+            let p = parts.clone();
+            let settle =
+                move || match p.transactions.settle(half, Some(&group), commit, Wait::ForDisk) {
+                    // The first verdict shows before its copy can be read.
+                    Err(TransactionError::NotOpen(_)) => Ok((false, p.store.append(|_| ())?.1)),
+                    settled => Ok((true, settled?)),
+                };
+            let (is_first, end) = off_reactor(&turns, settle).await?;
+            parts.settled(tenure, end).await?;
+            if !is_first {
+                off_reactor(&turns, move || Ok(parts.transactions.confirm(half, commit)?)).await?;
+            }
+            done()
+        }
     }
 }
 

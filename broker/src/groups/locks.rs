@@ -1,6 +1,6 @@
 //! Queue locks, by which ordered consumers keep each queue to one client at a time.
 //!
-//! Who holds a lock is in the log. Renewals are not: after a restart every holder gets a whole
+//! Who holds a lock is in the log. Renewals are not: with a new master every holder gets a whole
 //! lease, because it may have renewed just before. A closed connection releases nothing either,
 //! as its client goes on trusting the lock for a while.
 
@@ -17,14 +17,21 @@ use super::{Place, append_all, change};
 pub struct Locks {
     store: Arc<Store>,
     lease: Duration,
-    started: Instant,
+    started: Mutex<Instant>,
     /// Held across each decision and its record, so that two clients cannot both win.
     renewed: Mutex<HashMap<Place, Instant>>,
 }
 
 impl Locks {
     pub fn new(store: Arc<Store>, lease: Duration) -> Self {
-        Self { store, lease, started: Instant::now(), renewed: Mutex::default() }
+        Self { store, lease, started: Instant::now().into(), renewed: Mutex::default() }
+    }
+
+    /// For a new master.
+    pub fn restart(&self) {
+        let mut renewed = self.renewed.lock();
+        renewed.clear();
+        *self.started.lock() = Instant::now();
     }
 
     /// Takes or renews what it can. Returns for each queue whether `client` now holds it, and the
@@ -106,7 +113,7 @@ impl Locks {
     }
 
     fn is_live(&self, renewed: &HashMap<Place, Instant>, place: &Place) -> bool {
-        renewed.get(place).unwrap_or(&self.started).elapsed() < self.lease
+        renewed.get(place).copied().unwrap_or_else(|| *self.started.lock()).elapsed() < self.lease
     }
 }
 

@@ -10,7 +10,6 @@ use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
 use apogee_store::{Appender, Change, Mode, Step, Store, WriteError};
 pub use locks::Locks;
 pub use offsets::{Offsets, stored};
-pub use reset::moved_to;
 
 /// RocketMQ's tools consume as these, also where groups are not created automatically.
 const BUILT_IN: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];

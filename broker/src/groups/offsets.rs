@@ -1,8 +1,10 @@
 //! Committed offsets. A commit is answered at once, and reaches the log with others soon after.
+//! A broker that is not the master keeps it on the side until the master has taken it.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use apogee_common::{GroupName, QueueOffset, TopicName};
+use apogee_common::{GroupName, QueueOffset};
+use apogee_ha::{Commit, SideProgress};
 use apogee_store::{Queue, Step, Store, Topic, WriteError};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -13,10 +15,14 @@ use super::{Place, append_all, change};
 const GATHER: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// Each with the queue that was meant, in case its topic is deleted and created again.
+type Unwritten = HashMap<Place, (Arc<Queue>, QueueOffset)>;
+
 pub struct Offsets {
     pub(super) store: Arc<Store>,
-    /// Each with the queue that was meant, in case its topic is deleted and created again.
-    pub(super) unwritten: Mutex<HashMap<Place, (Arc<Queue>, QueueOffset)>>,
+    pub(super) side: Arc<SideProgress>,
+    /// `None` unless this broker is the master.
+    pub(super) unwritten: Mutex<Option<Unwritten>>,
     has_unwritten: Notify,
 }
 
@@ -26,23 +32,30 @@ pub fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
 }
 
 impl Offsets {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self { store, unwritten: Mutex::default(), has_unwritten: Notify::new() }
+    pub fn new(store: Arc<Store>, side: Arc<SideProgress>) -> Self {
+        Self { store, side, unwritten: Mutex::default(), has_unwritten: Notify::new() }
     }
 
     /// It is ignored while the group has yet to follow an operator's reset.
     pub fn commit(
         &self,
         group: &GroupName,
-        topic: &TopicName,
+        topic: &Topic,
         queue: &Arc<Queue>,
         offset: QueueOffset,
     ) {
         let mut unwritten = self.unwritten.lock();
-        let place = (group.clone(), topic.clone(), queue.id());
         // Idle clients repeat their offsets every few seconds; that must not grow the log.
         let (floor, is_moved) =
             queue.cursor(group, |cursor| (cursor.floor(), cursor.is_moved)).unwrap_or_default();
+        let Some(unwritten) = &mut *unwritten else {
+            let own = self.side.get(group, topic, queue.id());
+            if own.or(floor) != Some(offset) && (own.is_some() || !is_moved) {
+                self.side.commit(group, topic, queue.id(), offset);
+            }
+            return;
+        };
+        let place = (group.clone(), topic.name.clone(), queue.id());
         if floor == Some(offset) {
             unwritten.remove(&place);
         } else if !is_moved
@@ -56,14 +69,18 @@ impl Offsets {
     pub fn committed(
         &self,
         group: &GroupName,
-        topic: &TopicName,
+        topic: &Topic,
         queue: &Arc<Queue>,
     ) -> Option<QueueOffset> {
         let unwritten = self.unwritten.lock();
-        match unwritten.get(&(group.clone(), topic.clone(), queue.id())) {
-            Some((meant, offset)) if Arc::ptr_eq(meant, queue) => Some(*offset),
-            _ => stored(queue, group),
-        }
+        let newer = match &*unwritten {
+            Some(unwritten) => {
+                let found = unwritten.get(&(group.clone(), topic.name.clone(), queue.id()));
+                found.filter(|(meant, _)| Arc::ptr_eq(meant, queue)).map(|&(_, offset)| offset)
+            }
+            None => self.side.get(group, topic, queue.id()),
+        };
+        newer.or_else(|| stored(queue, group))
     }
 
     /// Whether a group without an offset should start at 0 whatever its own setting, as RocketMQ
@@ -90,7 +107,7 @@ impl Offsets {
         let readable = topic.queues().iter().take(read_queues as usize);
         for queue in readable.skip(topic.settings.read_queues as usize) {
             for group in groups.iter().filter(|group| stored(queue, group).is_none()) {
-                self.commit(group, &topic.name, queue, self.store.span(queue).start);
+                self.commit(group, topic, queue, self.store.span(queue).start);
             }
         }
         self.write()
@@ -99,6 +116,7 @@ impl Offsets {
     /// Appends all commits so far. After an error they are kept for another try.
     pub fn write(&self) -> Result<(), WriteError> {
         let mut unwritten = self.unwritten.lock();
+        let unwritten = unwritten.as_mut().ok_or(WriteError::NotMaster)?;
         let still_meant = unwritten.iter().filter(|((_, topic, id), (meant, _))| {
             self.store
                 .topic(topic)
@@ -122,5 +140,44 @@ impl Offsets {
                 }
             }
         }
+    }
+
+    /// For a new master. What was committed here before goes into the log.
+    pub fn begin_writing(&self) -> Result<(), WriteError> {
+        let mut unwritten = self.unwritten.lock();
+        let (serial, commits) = self.side.all();
+        self.merge_into(unwritten.get_or_insert_default(), commits)?;
+        self.side.forget(serial);
+        Ok(())
+    }
+
+    /// For a master that is one no more. It cannot tell how old its unwritten commits are.
+    pub fn end_writing(&self) {
+        *self.unwritten.lock() = None;
+    }
+
+    /// Appends those of a slave's commits that are later than any known here.
+    pub fn merge(&self, commits: Vec<Commit>) -> Result<(), WriteError> {
+        self.merge_into(self.unwritten.lock().as_ref().unwrap_or(&HashMap::default()), commits)
+    }
+
+    fn merge_into(
+        &self,
+        unwritten: &Unwritten,
+        mut commits: Vec<Commit>,
+    ) -> Result<(), WriteError> {
+        commits.sort_by_key(|commit| commit.at);
+        let steps = |Commit { group, topic, topic_id, queue: id, offset, at }| {
+            let own = self.store.topic(&topic).filter(|own| own.id == topic_id)?;
+            let cursor = own.queue(id)?.cursor(&group, |it| (it.committed_at, it.is_moved));
+            let ((committed_at, is_moved), place) =
+                (cursor.unwrap_or_default(), (group, topic, id));
+            // The slave took the commit only after its consumer had followed the reset.
+            let steps = [Some(Step::Commit(offset)), is_moved.then_some(Step::Moved(false))];
+            let is_later = at > committed_at && !unwritten.contains_key(&place);
+            is_later.then(|| steps.into_iter().flatten().map(move |it| change(place.clone(), it)))
+        };
+        let changes: Vec<_> = commits.into_iter().filter_map(steps).flatten().collect();
+        append_all(&self.store, &changes).map(drop)
     }
 }

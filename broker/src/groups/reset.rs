@@ -10,13 +10,18 @@ use apogee_store::{Queue, Step, Topic, WriteError};
 
 use super::{Offsets, append_steps};
 
-/// The floor, while the group's consumer has yet to follow it.
 #[inline]
-pub fn moved_to(queue: &Queue, group: &str) -> Option<QueueOffset> {
+fn logged_move(queue: &Queue, group: &str) -> Option<QueueOffset> {
     queue.cursor(group, |cursor| cursor.floor().filter(|_| cursor.is_moved)).flatten()
 }
 
 impl Offsets {
+    /// The floor, while the group's consumer has yet to follow it.
+    #[inline]
+    pub fn moved_to(&self, group: &GroupName, topic: &Topic, queue: &Queue) -> Option<QueueOffset> {
+        logged_move(queue, group).filter(|_| self.side.get(group, topic, queue.id()).is_none())
+    }
+
     /// Takes the step that `decide` makes of each offset, under the append lock. Returns the end
     /// of the log, which must settle before the operator is told.
     pub fn overrule<'a>(
@@ -27,6 +32,7 @@ impl Offsets {
         mut decide: impl FnMut(&Queue, QueueOffset) -> Option<Step>,
     ) -> Result<LogOffset, WriteError> {
         let mut unwritten = self.unwritten.lock();
+        let unwritten = unwritten.as_mut().ok_or(WriteError::NotMaster)?;
         let mut moves = moves.filter(|(_, queue, _)| !queue.is_retired());
         let (appended, end) = self.store.append(|log| {
             moves.try_for_each(|(topic, queue, offset)| {
@@ -41,8 +47,11 @@ impl Offsets {
 
     /// Notes that the consumer has arrived at `floor`. If that fails, its next pull is told again.
     pub fn followed(&self, group: &GroupName, topic: &Topic, queue: &Queue, floor: QueueOffset) {
+        if self.unwritten.lock().is_none() {
+            return self.side.commit(group, topic, queue.id(), floor);
+        }
         let noted = self.store.append(|log| {
-            let step = (moved_to(queue, group) == Some(floor)).then_some(Step::Moved(false));
+            let step = (logged_move(queue, group) == Some(floor)).then_some(Step::Moved(false));
             append_steps(log, (group.clone(), topic.name.clone(), queue.id()), step)
         });
         if let Err(error) = noted.and_then(|(noted, _)| noted) {

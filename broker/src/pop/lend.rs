@@ -15,7 +15,7 @@ use super::{
 use crate::{
     copies,
     groups::{self, append_steps},
-    pull::{Batch, Filter, Outcome, Pull, Wanted},
+    pull::{Batch, Filter, Outcome, Pull, Source, Wanted},
     retries::BackOff,
 };
 
@@ -137,7 +137,8 @@ impl Pops {
         wait: Wait,
     ) -> Result<QueueOffset, ReadError> {
         let max_messages = count as usize;
-        let wanted = Wanted { from: Some(from), max_messages, max_bytes: usize::MAX, filter };
+        let (max_bytes, source) = (usize::MAX, Source::Master);
+        let wanted = Wanted { from: Some(from), max_messages, max_bytes, filter, source };
         let lease = self.lease(taking, deliveries);
         self.pulls.read(taking.source, &wanted, wait, |batch| taking.add(from, &batch, &lease))
     }

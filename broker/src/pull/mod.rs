@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::{
     config::BrokerConfig,
-    groups::{GroupError, Groups, Offsets, moved_to},
+    groups::{GroupError, Groups, Offsets},
     members::{ConnectionId, Members},
     topics::{TopicError, Topics, queue_within},
     traffic::Traffic,
@@ -54,6 +54,16 @@ pub struct Wanted {
     pub max_messages: usize,
     pub max_bytes: usize,
     pub filter: Filter,
+    pub source: Source,
+}
+
+/// How far this broker's ends of a queue can be trusted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Master,
+    /// It may lag, and its retention may be shorter.
+    Slave,
+    SlaveAlone,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +80,10 @@ pub enum Outcome {
     NothingNew,
     /// Messages were passed over, and none was wanted.
     NoMatch,
-    /// The pull starts outside the queue.
+    /// The pull starts outside the queue, or an operator has moved the group.
     Moved,
+    /// What the pull wants has expired on this slave, but perhaps not on its master.
+    NotHere,
 }
 
 pub struct Batch<'a> {
@@ -153,7 +165,9 @@ impl Pulls {
     ) -> Result<R, ReadError> {
         // A tool that reads in the group's name must not pass for the consumer.
         let is_tool = || commit.is_none() && self.members.is_outsider(&pull.group, pull.connection);
-        if let Some(next) = moved_to(&pull.queue, &pull.group).filter(|_| !is_tool()) {
+        if let Some(next) =
+            self.offsets.moved_to(&pull.group, &pull.topic, &pull.queue).filter(|_| !is_tool())
+        {
             if wanted.from != Some(next) || commit.is_some_and(|commit| commit != next) {
                 let span = self.store.span(&pull.queue);
                 return Ok(answer(Batch { outcome: Outcome::Moved, next, span, records: &[] }));
@@ -164,9 +178,13 @@ impl Pulls {
     }
 
     /// Waits for a message at `offset`, or for an operator to move the group.
-    pub async fn news(&self, Pull { queue, group, connection, .. }: &Pull, offset: QueueOffset) {
+    pub async fn news(
+        &self,
+        Pull { topic, queue, group, connection, .. }: &Pull,
+        offset: QueueOffset,
+    ) {
         let stirred = queue.stirred();
-        if moved_to(queue, group).is_none_or(|floor| floor == offset)
+        if self.offsets.moved_to(group, topic, queue).is_none_or(|floor| floor == offset)
             || self.members.is_outsider(group, *connection)
         {
             tokio::select! {
@@ -189,9 +207,16 @@ impl Pulls {
         let span = self.store.span(&pull.queue);
         let empty = |outcome, next| Batch { outcome, next, span: span.clone(), records: &[] };
         let from = match wanted.from {
-            Some(from) if from == span.end => return Ok(answer(empty(Outcome::NothingNew, from))),
+            Some(from)
+                if from == span.end || from > span.end && wanted.source != Source::Master =>
+            {
+                return Ok(answer(empty(Outcome::NothingNew, from)));
+            }
             Some(from) if from > span.end => return Ok(answer(empty(Outcome::Moved, span.end))),
             Some(from) if from >= span.start => from,
+            Some(from) if wanted.source == Source::Slave => {
+                return Ok(answer(empty(Outcome::NotHere, from)));
+            }
             _ => return Ok(answer(empty(Outcome::Moved, span.start))),
         };
         let deliver = |records: &[&[u8]], next| {

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 pub use routes::Routes;
 use tokio::sync::watch;
 
-use crate::{config::BrokerConfig, groups::Offsets};
+use crate::{config::BrokerConfig, groups::Offsets, role::Role};
 
 /// RocketMQ keeps its own state in these, so data in them would be misread after a move back.
 const RESERVED: [&str; 4] = [
@@ -56,23 +56,32 @@ pub struct Topics {
 }
 
 impl Topics {
-    /// Also creates the topics that RocketMQ's clients and tools expect: one each for replies,
-    /// traces, the cluster and the broker.
-    pub fn open(
-        store: Arc<Store>,
-        offsets: Arc<Offsets>,
-        config: Arc<BrokerConfig>,
-    ) -> Result<Self, WriteError> {
+    pub fn new(store: Arc<Store>, offsets: Arc<Offsets>, config: Arc<BrokerConfig>) -> Self {
         // Clients may still hold routes from before the restart.
-        let write_revoked_at = (store.epochs().len() > 1).then(Timestamp::now);
+        let write_revoked_at = (!store.epochs().is_empty()).then(Timestamp::now);
         let permission =
             RwLock::new(BrokerPermission { bits: config.broker_permission, write_revoked_at });
-        let topics = Self { store, offsets, config, permission, changes: watch::Sender::new(0) };
-        let config = &topics.config;
+        Self { store, offsets, config, permission, changes: watch::Sender::new(0) }
+    }
+
+    /// Counts the changes that come with the master's log.
+    pub async fn keep_up_with_the_master(self: Arc<Self>, role: Arc<Role>) {
+        loop {
+            self.store.topics_changed().await;
+            if !role.is_master() {
+                self.changed();
+            }
+        }
+    }
+
+    /// The topics that RocketMQ's clients and tools expect: one each for replies, traces, the
+    /// cluster and the broker.
+    pub fn create_built_in(&self) -> Result<(), WriteError> {
+        let config = &self.config;
         let replies = format!("{}_REPLY_TOPIC", config.broker_cluster_name);
         let traces = config.trace_topic_enable.then_some(&config.msg_trace_topic_name);
         for name in [&replies].into_iter().chain(traces).flat_map(|name| ordinary(name)) {
-            topics.set(name, |old| {
+            self.set(name, |old| {
                 old.is_none().then(|| TopicSettings::new(1, Permission::READ_WRITE))
             })?;
         }
@@ -85,13 +94,13 @@ impl Topics {
             let Ok(name) = ordinary(name) else { continue };
             let permission = if enabled { Permission::ALL } else { Permission::INHERIT };
             // Only these two have the inherit bit unasked, so a user's topic is left as it is.
-            let old = topics.store.topic(&name).map(|topic| topic.settings.clone());
+            let old = self.store.topic(&name).map(|topic| topic.settings.clone());
             let settings = old.clone().unwrap_or(TopicSettings::new(queues, permission));
             if [Permission::ALL, Permission::INHERIT].contains(&settings.permission) {
-                topics.set(name, |_| Some(TopicSettings { permission, ..settings }))?;
+                self.set(name, |_| Some(TopicSettings { permission, ..settings }))?;
             }
         }
-        Ok(topics)
+        Ok(())
     }
 
     #[inline]

@@ -1,8 +1,11 @@
-//! Keeping the name servers' routes in step with the topics.
+//! Keeping the name servers' routes in step with the topics, and with this broker's role.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use apogee_client::{Registrar, RegistrarConfig, TopicTable};
+use apogee_client::{Listing, Registrar, RegistrarConfig, TopicTable};
 use apogee_common::{Permission, TopicSettings};
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
@@ -12,20 +15,39 @@ use super::Topics;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Routes {
-    registrar: Registrar,
-    table: watch::Sender<TopicTable>,
-    /// How many of the topics' changes `table` includes.
+    config: RegistrarConfig,
+    /// From the moment that the broker has an id.
+    registrar: OnceLock<Registrar>,
+    listing: watch::Sender<Listing>,
+    /// How many of the topics' changes the listing includes.
     included: watch::Sender<u64>,
 }
 
 impl Routes {
-    pub fn start(config: RegistrarConfig, topics: &Topics) -> Self {
+    pub fn new(config: RegistrarConfig) -> Self {
         if config.name_servers.is_empty() {
             tracing::warn!("no name server is set, so clients will not find this broker; use -n");
         }
-        let included = watch::Sender::new(*topics.changes.borrow());
-        let table = watch::Sender::new(table(topics));
-        Self { registrar: Registrar::start(config, table.subscribe()), table, included }
+        let (listing, included) = Default::default();
+        Self { config, registrar: OnceLock::new(), listing, included }
+    }
+
+    /// Registers under this id, with the topics as they are now. A master of a later `epoch`
+    /// cannot be displaced by one of an earlier.
+    pub fn list_as(&self, topics: &Topics, broker_id: u64, epoch: u32) {
+        if self
+            .broker_id()
+            .is_some_and(|id| (id, self.listing.borrow().epoch) == (broker_id, epoch))
+        {
+            return;
+        }
+        self.listing.send_replace(Listing { topics: table(topics), broker_id, epoch });
+        self.registrar
+            .get_or_init(|| Registrar::start(self.config.clone(), self.listing.subscribe()));
+    }
+
+    pub fn broker_id(&self) -> Option<u64> {
+        self.registrar.get().map(|_| self.listing.borrow().broker_id)
     }
 
     /// Rebuilds the table after changes; a burst of them costs one or two rebuilds.
@@ -39,7 +61,8 @@ impl Routes {
             };
             let topics = topics.clone();
             let Ok(table) = spawn_blocking(move || table(&topics)).await else { return };
-            self.table.send_replace(table);
+            self.listing
+                .send_if_modified(|it| std::mem::replace(&mut it.topics, table.clone()) != table);
             self.included.send_replace(count);
         }
     }
@@ -47,13 +70,17 @@ impl Routes {
     /// Waits, briefly, until the name servers know the topics as they are now.
     pub async fn announced(&self, topics: &Topics) {
         let (count, mut included) = (*topics.changes.borrow(), self.included.subscribe());
-        if timeout(PATIENCE, included.wait_for(|&included| included >= count)).await.is_ok() {
-            self.registrar.announced(PATIENCE).await;
+        if timeout(PATIENCE, included.wait_for(|&included| included >= count)).await.is_ok()
+            && let Some(registrar) = self.registrar.get()
+        {
+            registrar.announced(PATIENCE).await;
         }
     }
 
     pub async fn withdraw(&self) {
-        self.registrar.stop().await;
+        if let Some(registrar) = self.registrar.get() {
+            registrar.stop().await;
+        }
     }
 }
 

@@ -53,7 +53,10 @@ impl Transactions {
     /// Sends the checks that are due, and counts those that could be sent. May block.
     fn check(&self, now: Timestamp) -> Result<(), TransactionError> {
         let (mut groups, mut sent) = (HashMap::default(), Vec::new());
-        for (half, open) in self.store.transactions().filter(|(_, open)| self.is_due(open, now)) {
+        // An offset that is not confirmed may yet name another message, which would get the verdict.
+        let confirmed = self.store.positions().confirmed;
+        let open = self.store.transactions().take_while(|&(half, _)| half < confirmed);
+        for (half, open) in open.filter(|(_, open)| self.is_due(open, now)) {
             let (producers, count) = groups
                 .entry(open.producer_group.clone())
                 .or_insert_with(|| (self.members.producers(&open.producer_group), 0));

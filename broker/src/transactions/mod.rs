@@ -150,10 +150,9 @@ impl Transactions {
         })?)
     }
 
-    /// Checks a verdict that came after the first against what the log shows. May block.
-    pub fn confirm(&self, half: LogOffset, commit: bool) -> Result<LogOffset, TransactionError> {
-        // The first verdict shows before its copy can be read, until the append lock is released.
-        let ((), end) = self.store.append(|_| ())?;
+    /// Checks a verdict that came after the first against what the log shows, which must have
+    /// settled since. May block.
+    pub fn confirm(&self, half: LogOffset, commit: bool) -> Result<(), TransactionError> {
         let bytes = self.store.held_at(half)?.ok_or(TransactionError::NotOpen(half))?;
         let record = copies::parse(&bytes)?;
         let is_half = record.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED;
@@ -171,7 +170,7 @@ impl Transactions {
         match (copies.iter().any(is_commit), commit) {
             (true, false) => Err(TransactionError::Decided("committed")),
             (false, true) => Err(TransactionError::Decided("rolled back")),
-            _ => Ok(end),
+            _ => Ok(()),
         }
     }
 

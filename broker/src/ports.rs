@@ -1,0 +1,34 @@
+//! The three ports of a broker.
+
+use std::net::SocketAddr;
+
+use apogee_remoting::server::{ListenError, Listener};
+
+use crate::config::BrokerConfig;
+
+/// Clients with `vipChannelEnabled` connect this far below the port in the route.
+const VIP_DISTANCE: u16 = 2;
+
+pub struct Ports {
+    pub main: Listener,
+    pub vip: Listener,
+    pub ha: Listener,
+}
+
+impl Ports {
+    /// Puts the ports that the kernel has picked, if any, into `config`.
+    pub fn bind(config: &mut BrokerConfig) -> Result<Self, ListenError> {
+        let bind = |port| Listener::bind(SocketAddr::new(config.bind_address, port));
+        let all = || {
+            let main = bind(config.listen_port)?;
+            let vip = bind(main.address().port().saturating_sub(VIP_DISTANCE))?;
+            Ok(Self { main, vip, ha: bind(config.ha_port())? })
+        };
+        // A port that the kernel picks may have a taken one below it.
+        let retries = if config.listen_port == 0 { 20 } else { 0 };
+        let ports = (0..retries).fold(all(), |bound, _| bound.or_else(|_| all()))?;
+        config.listen_port = ports.main.address().port();
+        config.ha_listen_port = Some(ports.ha.address().port());
+        Ok(ports)
+    }
+}

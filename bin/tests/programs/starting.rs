@@ -106,8 +106,9 @@ fn a_promise_that_would_not_be_kept_or_a_bad_value_stops_the_start() {
         ("authenticationEnabled", "true"),
         ("authorizationEnabled", "true"),
         ("enableDLegerCommitLog", "true"),
-        ("brokerRole", "SYNC_MASTER"),
         ("brokerRole", "SLAVE"),
+        ("brokerId", "1"),
+        ("enableControllerMode", "true"),
         ("flushDiskType", "SYNC"),
     ] {
         refused(&mut folder.mqbroker(&format!("{key}={value}")), key);
@@ -152,12 +153,13 @@ fn a_second_apogee_names_the_flag_that_would_let_it_start() {
     let folder = Folder::new();
     let first = Process::serve(&mut folder.apogee());
     refused(&mut folder.apogee(), "set --data");
-    let flags = ["--namesrv-port", "--broker-port"];
-    for (taken, address) in first.addresses()[..2].iter().enumerate() {
+    let flags = ["--namesrv-port", "--broker-port", "--controller-port"];
+    for (taken, address) in flags.iter().zip(first.addresses()) {
         let mut second = folder.run(env!("CARGO_BIN_EXE_apogee"));
         let port = address.split(':').next_back().unwrap();
-        second.args([flags[taken], port, flags[1 - taken], "0"]);
-        refused(&mut second, &format!("set {}", flags[taken]));
+        second.args(["--data", "other"]);
+        second.args(flags.iter().flat_map(|flag| [*flag, if flag == taken { port } else { "0" }]));
+        refused(&mut second, &format!("set {taken}"));
     }
 }
 

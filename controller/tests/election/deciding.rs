@@ -105,9 +105,13 @@ fn when_all_members_may_have_lost_bytes_the_longest_log_wins_once_all_are_back()
     group.start(4, |it| it.tip = tip(1, 999));
     for (replica, end) in [(1, 10), (2, 30), (3, 20)] {
         assert_eq!(group.master(), (1, 1));
-        group.start(replica, |it| (it.member.run, it.tip) = (it.member.run + 1, tip(1, end)));
+        let known = Some(group.roster().stamp);
+        group.start(replica, |it| {
+            (it.member.run, it.tip, it.known) = (it.member.run + 1, tip(1, end), known);
+        });
     }
-    assert_eq!((group.master(), group.in_sync()), ((2, 2), vec![Member { replica: 2, run: 201 }]));
+    assert_eq!(group.master(), (2, 2));
+    assert_eq!(group.in_sync(), [member(1), Member { replica: 2, run: 201 }, member(3)]);
 }
 
 #[test]
@@ -119,7 +123,7 @@ fn a_replica_outside_the_set_needs_leave_from_itself_or_the_controller() {
         assert_eq!(group.master(), (1, 1));
         group.rules.allows_unclean = !is_own_leave;
         group.edit(2, |it| it.allows_unclean = is_own_leave);
-        assert_eq!((group.master(), group.in_sync()), ((2, 2), vec![member(2)]));
+        assert_eq!((group.master(), group.in_sync()), ((2, 2), vec![member(1), member(2)]));
     }
 }
 

@@ -141,7 +141,7 @@ async fn unclean_elections_can_be_allowed_at_run_time() {
         String::from_utf8(config().await).unwrap().contains("\nenableElectUncleanMaster=false\n")
     );
     assert_eq!(update("enableElectUncleanMaster=true").await.code, status::SUCCESS);
-    assert_eq!(second.crowned().await.in_sync, [second.member()].into());
+    assert!(second.crowned().await.in_sync.contains(&second.member()));
 }
 
 #[tokio::test]

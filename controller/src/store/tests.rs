@@ -1,9 +1,9 @@
-use std::fs;
+use std::{collections::BTreeMap, fs};
 
-use apogee_remoting::protocol::roster::{Roster, Stamp};
+use apogee_remoting::protocol::roster::{Member, Replica, Roster, Stamp};
 use futures_util::stream;
 use openraft::{
-    EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError,
+    EntryPayload, Membership, RaftLogReader, RaftSnapshotBuilder, StorageError, StoredMembership,
     storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine},
     testing::{
         log::{StoreBuilder, Suite},
@@ -137,4 +137,35 @@ fn a_creation_that_was_cut_short_is_done_again() {
     fs::write(folder.join("raft.redb"), "half").unwrap();
     let id = open(root.path(), "g", "n0").unwrap().id;
     assert_eq!(open(root.path(), "g", "n0").unwrap().id, id);
+}
+
+/// `openraft` decides part of this. If it fails, existing data can no longer be read.
+#[test]
+fn format_1_is_this_json() {
+    let node = crate::Node { name: "n0".into(), address: "h:1".into() };
+    let members = Membership::new(vec![[5].into()], BTreeMap::from([(5, node)])).unwrap();
+    let log_id = log_id::<Types>(1, 5, 0);
+    let founding = Entry { log_id, payload: EntryPayload::Membership(members.clone()) };
+    let (member, replica) = (
+        Member { replica: 8, run: 9 },
+        Replica { id: 1, address: "b:1".into(), ha_address: "b:2".into(), format: 1 },
+    );
+    let roster = Roster {
+        stamp: Stamp { origin: 7, version: 2 },
+        cluster: "c".into(),
+        epoch: 3,
+        master: Some(member),
+        in_sync: [member].into(),
+        in_sync_epoch: 4,
+        replicas: [(8, replica)].into(),
+    };
+    let state = State {
+        applied: Some(log_id),
+        membership: StoredMembership::new(Some(log_id), members),
+        rosters: [("a".into(), roster.into())].into(),
+    };
+    let values = (Vote::new_committed(1, 5), founding, put(1, Some(1), 2), state);
+    let text = include_str!("format1.json");
+    assert_eq!(serde_json::from_str::<(Vote, Entry, Entry, State)>(text).unwrap(), values);
+    assert_eq!(serde_json::to_value(values).unwrap(), text.parse::<serde_json::Value>().unwrap());
 }

@@ -14,6 +14,8 @@
 
 mod copies;
 mod follow;
+#[cfg(test)]
+mod formats;
 mod leader;
 mod locate;
 mod node;

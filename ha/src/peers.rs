@@ -23,7 +23,7 @@ const MAX_PEERS: usize = 64;
 
 /// The format that each can apply, by HA address.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Known(BTreeMap<String, u32>);
+pub(crate) struct Known(BTreeMap<String, u32>);
 
 impl Note for Known {
     const FILE: &str = "replicas.json";

@@ -58,7 +58,7 @@ pub struct Candidacy {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Saved {
+pub(crate) struct Saved {
     #[serde(flatten)]
     identity: Identity,
     /// How far the log was flushed. A shorter one is not the log that this identity stood for.

@@ -41,7 +41,7 @@ impl Commit {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved(Vec<Commit>);
+pub(crate) struct Saved(Vec<Commit>);
 
 impl Note for Saved {
     const FILE: &str = "progress.json";

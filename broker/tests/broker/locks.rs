@@ -11,7 +11,7 @@ use apogee_remoting::{
 
 use crate::fixture::*;
 
-fn request(group: &str, client_id: &str, queues: &[u32]) -> Vec<u8> {
+pub fn request(group: &str, client_id: &str, queues: &[u32]) -> Vec<u8> {
     let queue = |&id| MessageQueue {
         topic: TOPIC.parse().unwrap(),
         broker_name: BROKER.into(),
@@ -25,7 +25,7 @@ fn granted(reply: Reply) -> Vec<u32> {
     reply.json::<Locked>().queues.iter().map(|it| it.queue.0).collect()
 }
 
-fn lock(wire: &mut Wire, client_id: &str, queues: &[u32]) -> Vec<u32> {
+pub fn lock(wire: &mut Wire, client_id: &str, queues: &[u32]) -> Vec<u32> {
     granted(wire.call(code::LOCK_QUEUES, &(), &request(GROUP, client_id, queues)))
 }
 

@@ -17,6 +17,7 @@ mod ordered_pops;
 mod permissions;
 mod pops;
 mod pulls;
+mod replication;
 mod replies;
 mod requests;
 mod resets;

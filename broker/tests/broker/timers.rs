@@ -21,7 +21,7 @@ fn handle(reply: Reply) -> RecallHandle {
 
 /// `name` is its body and its key.
 #[track_caller]
-fn schedule(wire: &mut Wire, name: &str, millis: u64) -> RecallHandle {
+pub fn schedule(wire: &mut Wire, name: &str, millis: u64) -> RecallHandle {
     handle(wire.send_with(&[("TIMER_DELAY_MS", &millis.to_string()), ("KEYS", name)], name))
 }
 
@@ -29,23 +29,23 @@ fn recall_of(handle: &RecallHandle) -> Recall {
     Recall { topic: handle.topic.clone(), handle: handle.clone() }
 }
 
-fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
+pub fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
     wire.call(code::RECALL, &recall_of(handle), &[])
 }
 
-fn reschedule(wire: &mut Wire, handle: &RecallHandle, due: Timestamp) -> Reply {
+pub fn reschedule(wire: &mut Wire, handle: &RecallHandle, due: Timestamp) -> Reply {
     wire.call(code::RESCHEDULE, &Reschedule { handle: handle.clone(), due }, &[])
 }
 
 /// How many are pending, and the keys of the soonest.
-fn list(wire: &mut Wire, id: Option<&str>, limit: u32) -> (u64, String) {
+pub fn list(wire: &mut Wire, id: Option<&str>, limit: u32) -> (u64, String) {
     let request = ListTimers { topic: TOPIC.parse().unwrap(), id: id.map(Into::into), limit };
     let timers: PendingTimers = wire.call(code::LIST_TIMERS, &request, &[]).json();
     (timers.total, timers.soonest.into_iter().map(|timer| timer.keys).collect())
 }
 
 /// The body and time of each of the queue's first `count` messages.
-fn arrivals(wire: &mut Wire, count: usize) -> Vec<(String, Timestamp)> {
+pub fn arrivals(wire: &mut Wire, count: usize) -> Vec<(String, Timestamp)> {
     let mut all = Vec::new();
     while all.len() < count {
         let reply = wire.pull(&Pull { max_messages: 1000, ..long_poll(all.len() as i64) }).ok();

@@ -26,7 +26,7 @@ const QUICK_CHECKS: [(&str, &str); 3] = [
 ];
 
 /// `name` is its body and its unique key. Its group is `shop`, unless `more` names another.
-fn prepare(wire: &mut Wire, name: &str, more: &[(&str, &str)]) -> MessageId {
+pub fn prepare(wire: &mut Wire, name: &str, more: &[(&str, &str)]) -> MessageId {
     let group = more.iter().all(|(key, _)| *key != "PGROUP").then_some(("PGROUP", "shop"));
     let pairs = [more, group.as_slice(), &[("TRAN_MSG", "true"), ("UNIQ_KEY", name)]].concat();
     let reply = wire.send_with(&pairs, name);
@@ -39,7 +39,7 @@ fn verdict(id: MessageId, verdict: Verdict) -> EndTransaction<'static> {
     EndTransaction { producer_group: "shop", queue_offset: 0, half, verdict, unique_key: "" }
 }
 
-fn end(wire: &mut Wire, id: MessageId, word: Verdict) -> Reply {
+pub fn end(wire: &mut Wire, id: MessageId, word: Verdict) -> Reply {
     wire.call(code::END_TRANSACTION, &verdict(id, word), &[])
 }
 
@@ -50,7 +50,7 @@ fn list(wire: &mut Wire, topic: Option<&str>, group: Option<&str>, limit: u32) -
 }
 
 /// Of each open transaction, oldest first.
-fn checks(wire: &mut Wire) -> Vec<u32> {
+pub fn checks(wire: &mut Wire) -> Vec<u32> {
     list(wire, None, None, 99).oldest.iter().map(|open| open.checks).collect()
 }
 

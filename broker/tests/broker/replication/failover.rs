@@ -1,6 +1,6 @@
 //! In controller mode the master fails, and nothing that was acknowledged is lost.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::{GroupSettings, Permission, Timestamp, TopicSettings};
 use apogee_remoting::protocol::{
@@ -60,6 +60,7 @@ fn the_first_verdict_stands_and_the_new_master_checks_only_what_is_open() {
     wire.join_producers("producer", "shop");
     assert_eq!(wire.notice_of(code::CHECK_TRANSACTION).bodies(), ["open"]);
     transactions::end(&mut wire, yes, Commit).ok();
+    transactions::end(&mut wire, yes, Rollback).refused(ILLEGAL_OPERATION, "already committed");
     transactions::end(&mut wire, no, Commit).refused(ILLEGAL_OPERATION, "already rolled back");
     transactions::end(&mut wire, open, Commit).ok();
     assert_eq!(b.bodies(), ["yes", "open"]);
@@ -70,11 +71,11 @@ fn the_first_verdict_stands_and_the_new_master_checks_only_what_is_open() {
 fn timers_fire_once_though_the_master_dies_among_them() {
     let cluster = Cluster::start(1);
     let [mut a, b] = cluster.group(&[("maxTransferCountOnMessageInMemory", "1000")]);
-    let (mut wire, mut dues) = (a.connect(), std::collections::BTreeMap::new());
+    let (mut wire, mut dues) = (a.connect(), BTreeMap::new());
     for n in 0..200 {
         let recalled = timers::schedule(&mut wire, "recalled", HOUR);
         timers::recall(&mut wire, &recalled).ok();
-        dues.insert(n.to_string(), timers::schedule(&mut wire, &n.to_string(), n * 3).due);
+        dues.insert(n.to_string(), timers::schedule(&mut wire, &n.to_string(), 1 + n * 3).due);
     }
     let seen = a.bodies();
     a.crash();

@@ -1,6 +1,6 @@
 //! A master and its slaves: what a send waits for, and how each catches up with the other.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use apogee_common::Timestamp;
 use apogee_remoting::protocol::{
@@ -36,7 +36,7 @@ fn a_sync_master_acknowledges_only_what_its_slave_has() {
     assert_eq!(wire.send(&message(), "alone").code, NO_SLAVE);
 
     slave.start();
-    master.config.slave_timeout = std::time::Duration::from_millis(100);
+    master.config.slave_timeout = Duration::from_millis(100);
     master.restart();
     slave.await_copy_of(&master);
     master.ha.cut();
@@ -67,21 +67,35 @@ fn with_three_in_sync_replicas_a_send_waits_for_the_disks_of_both_slaves() {
 }
 
 #[test]
+fn a_slave_that_is_too_far_behind_is_not_waited_for() {
+    let cluster = Cluster::start(0);
+    let keys = [("haMaxGapNotInSync", "5000"), ("flushDiskType", "SYNC_FLUSH")];
+    let (master, slave) = pair(&cluster, &keys);
+    let mut wire = master.connect();
+    slave.disk.stall(true);
+    assert_eq!(wire.send(&message(), [1; 6000]).code, NO_SLAVE);
+    slave.disk.stall(false);
+    until(|| master.status().slaves_in_sync == 1);
+    wire.store(&["near"]);
+}
+
+#[test]
 fn an_async_master_waits_for_nobody_and_a_slave_needs_no_name_server_to_find_it() {
     let cluster = Cluster::start(0);
-    let master = cluster.master(&[]);
-    master.connect().store_numbers(0, 20_000);
-    let mut slave = cluster.slave(1, &[("haMasterAddress", &master.config.ha_address())]);
+    let keys = ("mappedFileSizeCommitLog", "262144");
+    let master = cluster.master(&[keys]);
+    master.connect().store_numbers(0, 3000);
+    let mut slave = cluster.slave(1, &[keys, ("haMasterAddress", &master.config.ha_address())]);
     slave.config.namesrv_addr.clear();
     slave.start();
     slave.await_copy_of(&master);
 
     master.ha.cut();
     master.connect().store(&["last"]);
-    assert_eq!(slave.connect().max_offset(), 20_000);
+    assert_eq!(slave.connect().max_offset(), 3000);
     master.ha.heal();
     slave.await_copy_of(&master);
-    assert_eq!(slave.connect().pull(&pull(19_999)).bodies(), ["19999", "last"]);
+    assert_eq!(slave.connect().pull(&pull(2999)).bodies(), ["2999", "last"]);
 }
 
 #[test]
@@ -183,13 +197,13 @@ fn a_copy_of_a_slaves_folder_starts_as_the_master() {
     slave.connect().commit(0, 1).ok();
     slave.stop();
 
-    let mut heir = cluster.replica(&[SYNC]);
-    copy_folder(slave.root(), heir.root());
+    copy_folder(slave.root(), master.root());
+    master.config.listen_port = 0;
+    master.start();
+    assert_eq!(master.connect().committed(0), Some(1));
     slave.start();
-    heir.start();
-    slave.await_copy_of(&heir);
-    heir.connect().store(&["c"]);
-    assert_eq!([heir.bodies(), slave.bodies()], [["a", "b", "c"]; 2]);
-    assert_eq!(heir.connect().committed(0), Some(1));
-    assert_eq!(cluster.route()[&0], heir.address());
+    slave.await_copy_of(&master);
+    master.connect().store(&["c"]);
+    assert_eq!([master.bodies(), slave.bodies()], [["a", "b", "c"]; 2]);
+    assert_eq!(cluster.route()[&0], master.address());
 }

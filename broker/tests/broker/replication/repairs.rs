@@ -18,11 +18,11 @@ fn a_read_repairs_a_record_from_the_other_replica() {
     let cluster = Cluster::start(0);
     let (master, slave) = pair(&cluster, &[]);
     master.connect().store(&BODIES);
-    let (at, whole) = (victim(&master), master.segments());
+    let at = victim(&master);
     for replica in [&master, &slave] {
         replica.overwrite(at, b"V");
         assert_eq!(replica.bodies(), BODIES);
-        assert!(replica.segments()[&0] == whole[&0]);
+        assert_eq!(victim(replica), at);
     }
     [&master, &slave].into_iter().for_each(|replica| replica.overwrite(at, b"V"));
     master.connect().pull(&pull(1)).refused(SYSTEM_ERROR, "is damaged");

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use apogee_store::ReplicateError;
 use futures_util::future::join_all;
 use tokio::{
     sync::Notify,
@@ -9,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    Commit, LinkError, NameServers, Node, follow, locate,
+    Commit, LinkError, NameServers, Node, Seeded, follow, locate,
     rules::Outline,
     wire::{self, MAX_SILENCE, Message, Reader, Request, Writer},
 };
@@ -37,11 +38,17 @@ impl Node {
         let ahead = offers.iter().filter(|offer| offer.log.is_ahead_of(&own));
         if let Some(best) = ahead.max_by_key(|offer| offer.log.tip()) {
             tracing::warn!(slave = best.address, from = %own.end, to = %best.log.end, "taking back a slave's log");
-            let (offer, mut reader, mut writer) = self.visit(&best.address).await?;
-            if self.line_up(&offer.log, false, &mut reader, &mut writer).await?.is_none() {
+            let seeded = match self.take_back(&best.address, false).await {
+                // A seed carries the slave's damage over as it is, and all that follows it.
+                Err(LinkError::Replicate(error @ ReplicateError::Damaged { .. })) => {
+                    tracing::error!(slave = best.address, "{error}");
+                    self.take_back(&best.address, true).await?
+                }
+                taken => taken?,
+            };
+            if let Some(Seeded) = seeded {
                 return Ok(Reclaimed::Seeded);
             }
-            self.receive(&mut reader, &Notify::new()).await?;
         }
         let log_id = self.store.log_id();
         offers.retain(|offer| offer.log.log_id == log_id || offer.log.is_empty());
@@ -52,6 +59,14 @@ impl Node {
             commits: offers.into_iter().flat_map(|it| it.commits).collect(),
             slaves,
         })
+    }
+
+    async fn take_back(&self, slave: &str, needs_seed: bool) -> Result<Option<Seeded>, LinkError> {
+        let (offer, mut reader, mut writer) = self.visit(slave).await?;
+        match self.line_up(&offer.log, needs_seed, &mut reader, &mut writer).await? {
+            Some(_) => self.receive(&mut reader, &Notify::new()).await.map(|()| None),
+            None => Ok(Some(Seeded)),
+        }
     }
 
     /// Asks every slave that this broker or a name server knows of. One may be listed twice.

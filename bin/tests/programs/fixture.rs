@@ -69,6 +69,10 @@ impl Folder {
         self.configured(env!("CARGO_BIN_EXE_mqnamesrv"), "kvConfigPath=kv.json", keys)
     }
 
+    pub fn mqcontroller(&self, keys: &str) -> Command {
+        self.configured(env!("CARGO_BIN_EXE_mqcontroller"), "", keys)
+    }
+
     pub fn mqbroker(&self, keys: &str) -> Command {
         let usual = "brokerName=broker-a brokerIP1=127.0.0.1 mappedFileSizeCommitLog=1048576 \
                      diskSpaceWarningLevelRatio=100";
@@ -187,18 +191,21 @@ impl Mqadmin {
     /// The lines that it prints, with single spaces between columns.
     #[track_caller]
     pub fn lines(&self, args: &str) -> Vec<String> {
-        let squeeze = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
-        printed(&mut self.command(args)).lines().map(squeeze).collect()
+        squeezed(&printed(&mut self.command(args)))
     }
 
     /// Checks that it prints lines that start with each of `expected`, in this order.
     #[track_caller]
     pub fn shows(&self, args: &str, expected: &[&str]) {
         let lines = self.lines(args);
-        let mut rest = lines.iter();
-        for start in expected {
-            assert!(rest.any(|line| line.starts_with(start)), "{start:?} is not in {lines:#?}");
-        }
+        assert_eq!(first_missing(&lines, expected), None, "in {lines:#?}");
+    }
+
+    /// Repeats it until it succeeds and [`shows`](Self::shows) them.
+    #[track_caller]
+    pub fn comes_to_show(&self, args: &str, expected: &[&str]) {
+        let is_shown = |output: String| first_missing(&squeezed(&output), expected).is_none();
+        until(|| attempt(&mut self.command(args)).is_ok_and(is_shown));
     }
 
     /// The bodies that `consumeMessage` prints with these flags.
@@ -220,4 +227,13 @@ impl Mqadmin {
         let rows = table.lines().filter(|row| row.starts_with("DefaultCluster"));
         rows.map(|row| row.split_whitespace().nth(1).unwrap().into()).collect()
     }
+}
+
+fn squeezed(output: &str) -> Vec<String> {
+    output.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
+}
+
+fn first_missing<'a>(lines: &[String], starts: &[&'a str]) -> Option<&'a str> {
+    let mut rest = lines.iter();
+    starts.iter().copied().find(|start| !rest.any(|line| line.starts_with(start)))
 }

@@ -77,13 +77,25 @@ fn what_is_printed_reads_back_the_same_and_printing_starts_nothing() {
 
 #[test]
 fn the_samples_load_without_a_warning_and_stay_on_loopback() {
-    for (path, sample) in [(MQBROKER, "broker.conf"), (MQNAMESRV, "namesrv.properties")] {
-        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../conf").join(sample);
+    let samples = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../conf"));
+    assert!(samples.iter().any(|sample| sample.ends_with("quick-start/namesrv.conf")));
+    for sample in samples {
+        let path = match sample.file_name().unwrap().to_str().unwrap() {
+            name if name.starts_with("broker") => MQBROKER,
+            name if name.starts_with("namesrv") => MQNAMESRV,
+            name if name.starts_with("controller") => env!("CARGO_BIN_EXE_mqcontroller"),
+            name => panic!("no program is known to read {name}"),
+        };
         let folder = Folder::new();
-        let mut process = Process::spawn(folder.run(path).arg("-p").arg("-c").arg(sample));
-        assert!(process.wait().success() && process.output().contains("bindAddress=127.0.0.1\n"));
-        assert_eq!(process.log(), "");
+        let mut process = Process::spawn(folder.run(path).arg("-p").arg("-c").arg(&sample));
+        assert_eq!((process.wait().success(), &*process.log()), (true, ""), "{sample:?}");
+        assert!(process.output().contains("bindAddress=127.0.0.1\n"), "{sample:?}");
     }
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 #[test]

@@ -126,11 +126,11 @@ pub fn deal(seed: u64, count: usize, only: &str) -> Result<Vec<Turn>, Error> {
         if n % deck.len() == 0 {
             rng.shuffle(&mut deck);
         }
-        let awaits_effect = rng.u8(..5) > 0;
+        let awaits_effect = rng.u8(..6) > 0;
         Turn {
             fault: deck[n % deck.len()],
             sides: [rng.bool(), rng.bool()],
-            awaits_recovery: rng.u8(..5) > 0,
+            awaits_recovery: rng.u8(..6) > 0,
             awaits_effect,
             linger: Duration::from_millis(rng.u64(..if awaits_effect { 600 } else { 3500 })),
         }

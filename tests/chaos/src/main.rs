@@ -39,7 +39,7 @@ struct Options {
     /// Strike only the faults whose name contains this.
     #[arg(long, default_value = "", hide_default_value = true, value_name = "TEXT")]
     only: String,
-    /// Sends per second, of all senders together.
+    /// The most sends per second, of all senders together.
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     rate: u32,
     /// A further line for the brokers' config, such as flushDiskType=SYNC_FLUSH.

@@ -152,7 +152,7 @@ fn config(host: Host, further: &[String]) -> String {
         Host::Replica(_) => format!(
             "brokerName={BROKER_NAME} brokerIP1={} namesrvAddr={} storePathRootDir={host} \
              enableControllerMode=true controllerAddr={} slaveReadEnable=true \
-             mappedFileSizeCommitLog=1048576 diskSpaceWarningLevelRatio=100 {}",
+             mappedFileSizeCommitLog=262144 diskSpaceWarningLevelRatio=100 {}",
             host.ip(),
             Host::NameServer.address(),
             controllers.join(";"),

@@ -10,6 +10,8 @@ const RECONNECT_GRACE: Duration = Duration::from_millis(100);
 const HANDOVER_LIMIT: Duration = Duration::from_millis(1500);
 /// A handover that finds its successor unfit for so long is given up.
 const HANDOVER_LIFE: Duration = Duration::from_millis(2500);
+/// The order wakes every replica that runs, so a successor that is silent for so long hangs.
+const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 const MAX_REPLICAS: usize = 64;
 
@@ -39,6 +41,8 @@ pub(super) struct Handover {
     /// The epoch that it is to end.
     pub epoch: u32,
     pub age: Duration,
+    /// The successor has reported since the order.
+    pub is_answered: bool,
 }
 
 impl Handover {
@@ -50,6 +54,13 @@ impl Handover {
 impl Heard {
     fn is_alive(&self) -> bool {
         self.silence < self.max_silence
+    }
+
+    /// Its connection is open, and its next report is not overdue.
+    fn is_punctual(&self) -> bool {
+        let timeout = Duration::from_millis(self.report.timeout_millis);
+        let period = Duration::from_millis(self.report.wait_millis).min(timeout);
+        self.max_silence == timeout && self.silence <= period + (timeout - period) / 4
     }
 }
 
@@ -66,6 +77,9 @@ impl Attendance {
             Some(newer) if newer.connection > connection => {}
             None if self.heard.len() >= MAX_REPLICAS => return Err(TooManyReplicas),
             _ => {
+                if let Some(handover) = &mut self.handover {
+                    handover.is_answered |= handover.successor == report.member.replica;
+                }
                 let max_silence = Duration::from_millis(report.timeout_millis);
                 let heard = Heard { report, connection, silence: Duration::ZERO, max_silence };
                 self.heard.insert(address, heard);
@@ -86,7 +100,7 @@ impl Attendance {
         self.heard.retain(|_, heard| heard.silence < heard.max_silence + FORGET_AFTER);
         self.handover.take_if(|handover| {
             handover.age += elapsed;
-            handover.age >= HANDOVER_LIFE
+            handover.age >= if handover.is_answered { HANDOVER_LIFE } else { ANSWER_LIMIT }
         });
     }
 
@@ -96,6 +110,11 @@ impl Attendance {
 
     pub(super) fn alive(&self) -> impl Iterator<Item = &Report> {
         self.heard.values().filter(|heard| heard.is_alive()).map(|heard| &heard.report)
+    }
+
+    /// One that is not may have gone together with the master, and just been heard a little later.
+    pub(super) fn is_punctual(&self, report: &Report) -> bool {
+        self.heard.get(&report.replica.address).is_some_and(Heard::is_punctual)
     }
 
     /// The running process of a replica. Copying a data directory makes two, and the one at the

@@ -85,9 +85,13 @@ impl Attendance {
     fn winner(&self, roster: &Roster, rules: Rules) -> Option<&Report> {
         let master = self.alive().find(|report| Some(report.member) == roster.master);
         let clean = || self.candidates(roster).filter(|report| report.is_in_sync(roster));
-        let preferred = || clean().max_by_key(|report| (Reverse(report.priority), report.tip));
+        let preferred = || {
+            let punctual = clean().filter(|report| self.is_punctual(report));
+            punctual.max_by_key(|report| (Reverse(report.priority), report.tip))
+        };
         if let Some(master) = master {
-            let handover = self.handover.as_ref().filter(|it| it.epoch == roster.epoch);
+            let handover =
+                self.handover.as_ref().filter(|it| it.epoch == roster.epoch && it.is_answered);
             let is_due =
                 handover.filter(|it| it.is_overdue() || master.condition != Condition::Fit);
             let successor = is_due.and_then(|it| {
@@ -102,10 +106,11 @@ impl Attendance {
         if roster.master.is_some_and(|master| !self.has_gone(roster, master)) {
             return None;
         }
+        if clean().next().is_some() {
+            return preferred();
+        }
         let unclean = || self.candidates(roster).filter(|report| rules.admit(report));
-        preferred()
-            .or_else(|| self.longest_once_all_are_back(roster))
-            .or_else(|| unclean().max_by_key(|report| report.tip))
+        self.longest_once_all_are_back(roster).or_else(|| unclean().max_by_key(|report| report.tip))
     }
 
     /// Every member may have lost bytes, but if one has not, the longest log has all that it has.

@@ -47,7 +47,7 @@ impl Attendance {
         }
         if old.master.is_some_and(|master| !self.has_gone(old, master)) {
             let (epoch, age) = (old.epoch, Duration::ZERO);
-            self.handover = Some(Handover { successor: replica, epoch, age });
+            self.handover = Some(Handover { successor: replica, epoch, age, is_answered: false });
             return Ok(None);
         }
         let mut new = self.successor_of(Some(old)).ok_or(OrderError::Unknown(id))?;

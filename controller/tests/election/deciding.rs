@@ -178,3 +178,28 @@ fn a_group_has_room_for_64_addresses() {
     attendance.tick(Duration::from_secs(61));
     assert!(attendance.is_empty());
 }
+
+#[test]
+fn a_replica_that_fell_silent_just_after_the_master_is_passed_over() {
+    let mut group = Group::of(3);
+    group.edit(2, |it| it.priority = -1);
+    group.silence(1);
+    group.pass(TIMEOUT / 3);
+    group.silence(2);
+    group.pass(TIMEOUT - TIMEOUT / 3);
+    assert_eq!(group.master(), (3, 2));
+}
+
+#[test]
+fn a_late_member_is_waited_for_before_any_unclean_election() {
+    let mut group = Group::of(2);
+    group.rules.allows_unclean = true;
+    group.start(3, |_| ());
+    group.silence(1);
+    group.pass(TIMEOUT / 3);
+    group.silence(2);
+    group.pass(TIMEOUT - TIMEOUT / 3);
+    assert_eq!(group.master(), (1, 1));
+    group.start(2, |_| ());
+    assert_eq!(group.master(), (2, 2));
+}

@@ -31,6 +31,7 @@ fn a_handover_ends_when_the_master_yields_or_is_overdue() {
         let mut group = Group::of(3);
         group.edit(3, |it| it.priority = -1);
         assert_eq!(group.designate(2), Ok(None));
+        group.pass(0);
         group.pass(1499);
         assert_eq!((group.master(), group.hands_over()), ((1, 1), true));
         if yields {
@@ -46,9 +47,22 @@ fn a_handover_ends_when_the_master_yields_or_is_overdue() {
 fn a_handover_to_a_replica_that_has_gone_is_given_up() {
     let mut group = Group::of(3);
     assert_eq!(group.designate(2), Ok(None));
+    group.pass(0);
     group.lose(&[2]);
     group.edit(1, |it| it.condition = Condition::Yielding);
     group.pass(1500);
+    assert_eq!((group.master(), group.hands_over()), ((1, 1), false));
+}
+
+#[test]
+fn a_successor_that_hangs_is_not_crowned_though_it_still_counts_as_alive() {
+    let mut group = Group::of(3);
+    group.edit(2, |it| it.timeout_millis = 3000);
+    group.silence(2);
+    assert_eq!(group.designate(2), Ok(None));
+    group.edit(1, |it| it.condition = Condition::Yielding);
+    assert_eq!((group.master(), group.hands_over()), ((1, 1), true));
+    group.pass(1000);
     assert_eq!((group.master(), group.hands_over()), ((1, 1), false));
 }
 

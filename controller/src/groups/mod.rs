@@ -81,6 +81,7 @@ impl Groups {
         connection: PeerId,
         report: Report,
     ) -> Result<watch::Receiver<Arc<View>>, Refusal> {
+        self.consensus.audience.hear(Duration::from_millis(report.timeout_millis));
         let (name, mut table) = (report.broker_name.clone(), self.table.lock());
         let roster = self.roster(&name);
         let count = table.groups.len().max(self.consensus.state.borrow().rosters.len());

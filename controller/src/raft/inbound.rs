@@ -131,6 +131,7 @@ impl Consensus {
             peers: self.peers.iter().map(|node| node.name.clone()).collect(),
             has_state: self.raft.is_initialized().await?,
             members: self.membership().nodes().map(|(&id, _)| id).collect(),
+            hears_brokers: self.audience.is_steady(),
         })
     }
 }

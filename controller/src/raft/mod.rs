@@ -6,8 +6,10 @@
 //!
 //! - `founding`: the first start, at which the nodes learn each other's numbers.
 //! - `membership`: later changes, on an operator's order.
+//! - `audience`: a leader that no broker reaches gives way.
 //! - `link`, `inbound`: the two ends of the messages in `wire`.
 
+mod audience;
 mod founding;
 mod inbound;
 mod link;
@@ -17,6 +19,7 @@ mod wire;
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use apogee_remoting::{protocol::status, server::Refusal};
+use audience::Audience;
 pub use inbound::Inbound;
 use link::Links;
 use openraft::{
@@ -51,6 +54,7 @@ pub struct Consensus {
     pub state: watch::Receiver<State>,
     pub group: String,
     pub own: Node,
+    pub audience: Audience,
     id: NodeId,
     /// As configured. Once the group is founded, its log says who is in it.
     peers: Vec<Node>,
@@ -91,8 +95,19 @@ impl Consensus {
         let (links, state) = (Links::new(&group, &peers), machine.watch());
         let raft = openraft::Raft::new(id, Arc::new(settings()), links.clone(), log, machine);
         let raft = raft.await.map_err(|error| Failure(error.to_string()))?;
-        let (suspicion, changing_members) = Default::default();
-        Ok(Self { raft, state, group, own, id, peers, links, suspicion, changing_members })
+        let (audience, suspicion, changing_members) = Default::default();
+        Ok(Self {
+            raft,
+            state,
+            group,
+            own,
+            audience,
+            id,
+            peers,
+            links,
+            suspicion,
+            changing_members,
+        })
     }
 
     /// Returns only when Raft has stopped for good.
@@ -103,6 +118,7 @@ impl Consensus {
         };
         tokio::select! {
             never = work => match never {},
+            never = self.yield_if_unheard() => match never {},
             () = self.log_changes() => {}
         }
         self.raft
@@ -142,6 +158,8 @@ impl Consensus {
         let own = |(id, node)| if id == self.id { self.own.clone() } else { node };
         let mut nodes: Vec<_> = self.voters().into_iter().map(own).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        // While a store is replaced, both the old and the new one vote.
+        nodes.dedup();
         if nodes.is_empty() { self.peers.clone() } else { nodes }
     }
 

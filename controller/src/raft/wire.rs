@@ -38,4 +38,7 @@ pub struct Introduction {
     pub has_state: bool,
     /// The voters and learners that its log names.
     pub members: BTreeSet<NodeId>,
+    /// Brokers have been reporting to it for a while.
+    #[serde(default)]
+    pub hears_brokers: bool,
 }

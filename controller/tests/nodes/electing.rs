@@ -256,3 +256,12 @@ async fn a_controller_that_is_older_than_its_brokers_elects_only_on_an_order() {
         newest = roster;
     }
 }
+
+#[tokio::test]
+async fn a_leader_that_brokers_do_not_reach_gives_way_to_a_node_that_they_do() {
+    let mut nodes = Nodes::of(&[0, 1, 2]).await;
+    let reached = (nodes.leader().await + 1) % 3;
+    nodes.addresses = vec![nodes.addresses.swap_remove(reached)];
+    Broker::start(&nodes, report("a", 1)).crowned().await;
+    assert!(nodes.metadata(0).await.is_leader);
+}

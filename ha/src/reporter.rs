@@ -286,7 +286,7 @@ impl Shared {
     }
 
     fn hear(&self, view: View) -> Option<String> {
-        let mut heard = Ok(());
+        let (mut heard, is_leader) = (Ok(()), view.advice.is_some());
         self.seat.send_if_modified(|seat| {
             let old = seat.clone();
             heard = seat.hear(view);
@@ -297,7 +297,8 @@ impl Shared {
             }
             *seat != old
         });
-        heard.err().map(|outdated| outdated.to_string())
+        // A node that is cut off or catching up is behind too, and needs no repair.
+        heard.err().filter(|_| is_leader).map(|outdated| outdated.to_string())
     }
 
     fn report(&self, mood: &Mood, seen: Option<u64>) -> Report {

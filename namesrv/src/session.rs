@@ -95,7 +95,8 @@ impl NameSession {
         let table = Registration::decode(&broker, body)?.topics;
         broker.complete |= config.read().registrations_are_complete;
         self.has_registered = true;
-        let holder = routes.read().holder(&broker);
+        // With an epoch it was elected, and is meant to take the place.
+        let holder = routes.read().holder(&broker).filter(|_| table.version.state_version == 0);
         if routes.write().register(&broker, table, self.connection, Instant::now())? {
             let RegisterBroker { cluster, broker_name, broker_id, address, .. } = &broker;
             tracing::info!(cluster, broker_name, broker_id, address, "a broker joined");

@@ -58,6 +58,7 @@ pub struct Fault {
 }
 
 const SLAVES: &[Part] = &[Slave, OtherSlave];
+const REPLICAS: &[Part] = &[Master, Slave, OtherSlave];
 const FOLLOWERS: &[Part] = &[Follower, OtherFollower];
 const NODES: &[Part] = &[Leader, Follower, OtherFollower];
 const ALL_BUT_MASTER: &[Part] =
@@ -78,6 +79,7 @@ pub static FAULTS: &[Fault] = &[
         &[Split(&[Master, Follower], &[Slave, OtherSlave, Leader, OtherFollower])]),
     fault(2, Class::Hang, "cut off master and leader",
         &[Split(&[Master, Leader], &[Slave, OtherSlave, Follower, OtherFollower])]),
+    fault(1, Class::Hang, "pause master and slave", &[Pause(Master), Pause(Slave)]),
     fault(3, Class::Handover, "terminate master", &[Terminate(Master)]),
     fault(4, Class::Handover, "elect slave", &[Elect(Slave)]),
     fault(3, Class::Harmless, "kill slave", &[Kill(Slave)]),
@@ -90,11 +92,14 @@ pub static FAULTS: &[Fault] = &[
     fault(1, Class::Harmless, "pause leader", &[Pause(Leader)]),
     fault(1, Class::Harmless, "cut leader from followers", &[Split(&[Leader], FOLLOWERS)]),
     fault(1, Class::Harmless, "cut leader from follower, one way", &[Mute(&[Leader], &[Follower])]),
+    fault(1, Class::Harmless, "cut leader from replicas", &[Split(&[Leader], REPLICAS)]),
     fault(1, Class::Harmless, "kill all controllers",
         &[Kill(Leader), Kill(Follower), Kill(OtherFollower)]),
     fault(1, Class::Harmless, "kill name server", &[Kill(NameServer)]),
     fault(2, Class::Severe, "kill master and leader", &[Kill(Master), Kill(Leader)]),
     fault(1, Class::Severe, "kill master, pause leader", &[Pause(Leader), Kill(Master)]),
+    fault(1, Class::Severe, "kill master, cut leader from slaves",
+        &[Split(&[Leader], SLAVES), Kill(Master)]),
     fault(1, Class::Severe, "kill master and slave", &[Kill(Master), Kill(Slave)]),
     fault(1, Class::Severe, "kill all replicas", &[Kill(Master), Kill(Slave), Kill(OtherSlave)]),
     fault(1, Class::Severe, "elect a paused slave", &[Pause(Slave), Elect(Slave)]),
@@ -114,7 +119,7 @@ pub struct Turn {
     pub linger: Duration,
 }
 
-/// Deals from a shuffled deck, so that a run of 50 has every kind.
+/// Deals from a shuffled deck, so that a run of 100 has every kind.
 pub fn deal(seed: u64, count: usize, only: &str) -> Result<Vec<Turn>, Error> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let chosen = FAULTS.iter().filter(|fault| fault.name.contains(only));

@@ -54,7 +54,7 @@ impl Episode {
 }
 
 pub fn print(episodes: &[Episode], history: &History) {
-    println!("\n{:34}struck measured elections failed sends  no writes: median      max", "");
+    println!("\n{:36}struck measured elections failed sends  no writes: median      max", "");
     for fault in FAULTS {
         row(fault.name, episodes.iter().filter(|it| it.fault.name == fault.name));
     }
@@ -94,9 +94,9 @@ fn row<'a>(name: &str, episodes: impl Iterator<Item = &'a Episode> + Clone) {
     if let Some(max) = outages.last() {
         let median = outages[count / 2];
         println!(
-            "{name:34}{struck:>6}{count:>9}{elections:>10}{failed:>13}{median:>17.2} s{max:>7.2} s"
+            "{name:36}{struck:>6}{count:>9}{elections:>10}{failed:>13}{median:>17.2} s{max:>7.2} s"
         );
     } else if struck > 0 {
-        println!("{name:34}{struck:>6}{count:>9}");
+        println!("{name:36}{struck:>6}{count:>9}");
     }
 }

@@ -91,8 +91,9 @@ fn full_code(head: Head) -> i32 {
     LONG.into_iter().find(is_meant).unwrap_or(head.code)
 }
 
-impl server::Session for Session {
-    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+impl Session {
+    #[inline]
+    fn take_turn(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
         let (mut sends, mut acks) = (Sends::default(), Acks::default());
         (self.is_sending, self.tenure) = (false, self.parts.store.tenure());
         while !replies.is_full()
@@ -142,6 +143,18 @@ impl server::Session for Session {
         if !acks.is_empty() {
             self.store_acks(&mut acks, replies);
         }
+    }
+}
+
+impl server::Session for Session {
+    /// A master that hands over waits for the turns that have begun, however long their threads are
+    /// kept from running. Any other turn leaves its requests for another look at the way.
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        self.parts.role.begin_turn();
+        if !self.has_lost_its_way() {
+            self.take_turn(frames, replies);
+        }
+        self.parts.role.end_turn();
     }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {

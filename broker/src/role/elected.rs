@@ -19,7 +19,7 @@ use tokio::{
 use super::{Ending, Post, office::Office};
 use crate::{parts::Capabilities, run::Stage};
 
-/// Lets the requests that were being served when the pause began reach the log.
+/// Lets the changes that were handed to other threads before the pause reach the log.
 const QUIET: Duration = Duration::from_millis(10);
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 /// A master that gets no successor within this goes on, or stops without one.
@@ -188,10 +188,16 @@ impl Elected<'_> {
         let store = &self.parts.store;
         tracing::info!("handing over");
         self.parts.stand(Post::Switching, epoch);
-        sleep(QUIET).await;
+        let drained = async {
+            sleep(QUIET).await;
+            while self.parts.role.is_amid_turns() {
+                sleep(QUIET).await;
+            }
+            self.parts.offsets.write().ok();
+            store.settled(store.positions().appended).await
+        };
         // Whatever fails here is no worse than a crash.
-        self.parts.offsets.write().ok();
-        timeout(DRAIN_LIMIT, store.settled(store.positions().appended)).await.ok();
+        timeout(DRAIN_LIMIT, drained).await.ok();
         self.reporter.set_condition(condition);
     }
 

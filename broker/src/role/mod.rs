@@ -45,12 +45,14 @@ pub struct Role {
     /// These two spare the data path the lock.
     changes: AtomicU64,
     is_master: AtomicBool,
+    /// How many connections are serving requests just now.
+    turns: AtomicU64,
 }
 
 impl Role {
     pub fn new() -> Self {
         let standing = Standing { post: Post::Switching, epoch: 0, since: Instant::now() }.into();
-        Self { standing, changes: 0.into(), is_master: false.into() }
+        Self { standing, changes: 0.into(), is_master: false.into(), turns: 0.into() }
     }
 
     pub fn standing(&self) -> Standing {
@@ -60,12 +62,27 @@ impl Role {
     /// Differs once the standing does.
     #[inline]
     pub fn changes(&self) -> u64 {
-        self.changes.load(Ordering::Acquire)
+        self.changes.load(Ordering::SeqCst)
     }
 
     #[inline]
     pub fn is_master(&self) -> bool {
         self.is_master.load(Ordering::Relaxed)
+    }
+
+    /// A connection that then finds no new [`changes`](Self::changes) is seen by whoever makes one.
+    #[inline]
+    pub fn begin_turn(&self) {
+        self.turns.fetch_add(1, Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn end_turn(&self) {
+        self.turns.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    pub fn is_amid_turns(&self) -> bool {
+        self.turns.load(Ordering::SeqCst) > 0
     }
 
     /// Returns whether that is a change.
@@ -75,7 +92,7 @@ impl Role {
         if is_new {
             self.is_master.store(post == Post::Master, Ordering::Relaxed);
             *standing = Standing { post, epoch, since: Instant::now() };
-            self.changes.fetch_add(1, Ordering::Release);
+            self.changes.fetch_add(1, Ordering::SeqCst);
         }
         is_new
     }

@@ -51,10 +51,17 @@ impl Session {
         }
     }
 
+    /// Whether the role has changed since requests were found to stay here.
+    #[inline]
+    pub(super) fn has_lost_its_way(&self) -> bool {
+        self.way.settled_at.is_some_and(|changes| changes != self.parts.role.changes())
+    }
+
     #[cold]
     fn find_way(&mut self, changes: u64, cx: &mut Context<'_>) -> Poll<()> {
         let Standing { post, epoch, since } = self.parts.role.standing();
         let way = &mut self.way;
+        way.settled_at = None;
         let post =
             if epoch < way.min_epoch && post != Post::Slave { Post::Switching } else { post };
         // What was sent to one master is answered before more goes to another, to keep the order.

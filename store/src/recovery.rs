@@ -103,7 +103,7 @@ impl Recovery<'_> {
                 && let Ok(record) = Record::parse(&copy)
             {
                 visit(Found::Record(&record))?;
-                (at.start, bytes) = (record.end(), &[]);
+                (at.start, bytes) = (self.log.past_filler(record.end())?, &[]);
             }
             if at.is_empty() { Ok(()) } else { visit(Found::Damage(at, bytes)) }
         })

@@ -128,6 +128,14 @@ impl Log {
         if fits { Ok(Next::Needs(len)) } else { Err(RecordError::Layout) }
     }
 
+    /// The next segment's start if this one's filler is at `at`, or else `at`.
+    pub fn past_filler(&self, at: LogOffset) -> Result<LogOffset, FileError> {
+        let mut head = Vec::new();
+        self.read_chunk(at, FILLER_LEN as usize, &mut head)?;
+        let is_filler = matches!(self.next(&head, at), Ok(Next::Filler));
+        Ok(if is_filler { self.base(at) + self.segment_len } else { at })
+    }
+
     /// Reads up to `len` bytes of one segment; none if that is missing.
     fn read_chunk(&self, at: LogOffset, len: usize, into: &mut Vec<u8>) -> Result<(), FileError> {
         let Some(file) = disk::found(self.file(at))? else {

@@ -152,7 +152,11 @@ pub(crate) fn install(files: &Files, root: &Path, layout: &Layout) -> Result<boo
             files.replace(&incoming.join(CLEARED), |_| Ok(()))?;
         }
         move_numbered(files, &layout.log.join(INCOMING), &layout.log)?;
-        for name in [TIMERS, REMNANTS, CHECKPOINT_COPY, MANIFEST] {
+        // File by file, since only a file can be moved again over what a crash has left of a move.
+        for name in [TIMERS, REMNANTS] {
+            move_numbered(files, &incoming.join(name), &root.join(name))?;
+        }
+        for name in [CHECKPOINT_COPY, MANIFEST] {
             move_into(files, &incoming.join(name), root)?;
         }
     }

@@ -12,6 +12,7 @@ mod owed;
 mod positions;
 mod power_loss;
 mod remnants;
+mod replicas;
 mod retention;
 mod rig;
 mod state;

@@ -15,23 +15,23 @@ use parking_lot::Mutex;
 
 use crate::rig::*;
 
-struct Workload {
+pub struct Workload {
     random: Rng,
-    ledger: Ledger,
+    pub ledger: Ledger,
     now: u64,
     /// What was flushed, and so must survive.
     promised: LogOffset,
 }
 
 impl Workload {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         println!("seed {seed}");
         let (ledger, now, promised) = Default::default();
         Self { random: Rng::with_seed(seed), ledger, now, promised }
     }
 
     /// Leaves in the ledger what a truncation cut, since a crash in the middle may not.
-    fn step(&mut self, store: &Store) -> Outcome {
+    pub fn step(&mut self, store: &Store) -> Outcome {
         self.ledger.cut(store.positions().appended);
         self.promised = self.promised.max(store.positions().flushed);
         let topic = ["orders", "orders", "audit"][self.random.usize(..3)];
@@ -107,7 +107,7 @@ impl Workload {
     }
 
     /// Fires all that is left, which the model allows only once and in order.
-    fn drain(&mut self, store: &Store) {
+    pub fn drain(&mut self, store: &Store) {
         self.ledger.cut(store.positions().appended);
         while !self.ledger.book.timers.is_empty() {
             self.ledger.fire(store, 1 << 40, 16).unwrap();

@@ -19,6 +19,7 @@ use crate::{Commit, Copies, Node, Peers, Shortfall, rate::Rate, rules::InSync, w
 
 const TICK: Duration = Duration::from_millis(100);
 
+#[allow(clippy::large_enum_variant, reason = "a master has one")]
 pub enum Quorum {
     /// A slave that is further behind than this is not waited for.
     Fixed {

@@ -137,10 +137,11 @@ impl Session {
             | code::GET_HA_ADDRESS
             | code::GET_EPOCHS => return false,
             // A client that commits in its pulls takes this broker for the master.
-            code::PULL | code::LITE_PULL if p.config.slave_read_enable => {
-                if frame.header::<Pull>().is_ok_and(|pull| !pull.has(Pull::COMMIT)) {
-                    return false;
-                }
+            code::PULL | code::LITE_PULL
+                if p.config.slave_read_enable
+                    && frame.header::<Pull>().is_ok_and(|pull| !pull.has(Pull::COMMIT)) =>
+            {
+                return false;
             }
             // Known here too, for pulls and for an election. The master's answer is the one sent.
             code::HEARTBEAT => {

@@ -15,7 +15,7 @@ use apogee_remoting::{
 use crate::fixture::*;
 
 #[track_caller]
-fn handle(reply: Reply) -> RecallHandle {
+pub fn handle(reply: Reply) -> RecallHandle {
     reply.header::<HeldSent>().recall_handle.unwrap()
 }
 
@@ -25,11 +25,11 @@ pub fn schedule(wire: &mut Wire, name: &str, millis: u64) -> RecallHandle {
     handle(wire.send_with(&[("TIMER_DELAY_MS", &millis.to_string()), ("KEYS", name)], name))
 }
 
-fn recall_of(handle: &RecallHandle) -> Recall {
+pub fn recall_of(handle: &RecallHandle) -> Recall {
     Recall { topic: handle.topic.clone(), handle: handle.clone() }
 }
 
-pub fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
+fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
     wire.call(code::RECALL, &recall_of(handle), &[])
 }
 

@@ -71,21 +71,33 @@ fn the_first_verdict_stands_and_the_new_master_checks_only_what_is_open() {
 fn timers_fire_once_though_the_master_dies_among_them() {
     let cluster = Cluster::start(1);
     let [mut a, b] = cluster.group(&[("maxTransferCountOnMessageInMemory", "1000")]);
-    let (mut wire, mut dues) = (a.connect(), BTreeMap::new());
-    for n in 0..200 {
-        let recalled = timers::schedule(&mut wire, "recalled", HOUR);
-        timers::recall(&mut wire, &recalled).ok();
-        dues.insert(n.to_string(), timers::schedule(&mut wire, &n.to_string(), 1 + n * 3).due);
+    let mut wire = a.connect();
+    // Those to be recalled are too far off to fire first, however slow the machine is.
+    let sent = wire.each(&Vec::from_iter(0..1000), |wire, &n| {
+        let millis = if n % 2 == 0 { HOUR } else { n };
+        let properties = &properties(&[("TIMER_DELAY_MS", &millis.to_string())]);
+        wire.post(
+            code::SEND_SHORT,
+            &SendMessage { properties, ..message() },
+            n.to_string().as_bytes(),
+        )
+    });
+    let handles: Vec<_> = sent.into_iter().map(timers::handle).collect();
+    let mut dues: BTreeMap<_, _> =
+        (1..1000).step_by(2).map(|n| (n.to_string(), handles[n].due)).collect();
+    let recalls: Vec<_> = handles.iter().step_by(2).map(timers::recall_of).collect();
+    for reply in wire.each(&recalls, |wire, recall| wire.post(code::RECALL, recall, &[])) {
+        reply.ok();
     }
     let seen = a.bodies();
     a.crash();
 
     cluster.await_set(&[&b]);
     let mut wire = b.connect();
-    for (body, arrived_at) in timers::arrivals(&mut wire, 200) {
+    for (body, arrived_at) in timers::arrivals(&mut wire, 500) {
         assert!(dues.remove(&body).is_some_and(|due| due <= arrived_at), "{body}");
     }
-    assert_eq!((timers::list(&mut wire, None, 0).0, wire.max_offset()), (0, 200));
+    assert_eq!((timers::list(&mut wire, None, 0).0, wire.max_offset()), (0, 500));
     assert!(b.bodies().starts_with(&seen));
 }
 

@@ -59,7 +59,6 @@ fn with_three_in_sync_replicas_a_send_waits_for_the_disks_of_both_slaves() {
         stalled.disk.stall(true);
         let (mut wire, ticket) = send_unconfirmed(&master, "slow");
         other.await_copy_of(&master);
-        until(|| master.status().slaves.iter().any(|slave| slave.lag == 0));
         assert!(wire.is_unanswered(ticket));
         stalled.disk.stall(false);
         wire.reply(ticket).ok();

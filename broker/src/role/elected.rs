@@ -160,7 +160,10 @@ impl Elected<'_> {
                 never = self.announce() => match never {},
             }
             self.drain(epoch, Condition::Yielding).await;
-            let is_over = async { seat.wait_for(|seat| !seat.advice.hand_over).await.is_ok() };
+            // A successor ends the request too, and this may be woken before `play` hears of one.
+            let is_called_off =
+                |seat: &Seat| !seat.advice.hand_over && seat.duty(epoch) == Duty::Lead { epoch };
+            let is_over = async { seat.wait_for(is_called_off).await.is_ok() };
             if timeout(HANDOVER_LIMIT, is_over).await.is_err() {
                 // The controller that asked has fallen silent.
                 self.reporter.set_condition(Condition::Fit);

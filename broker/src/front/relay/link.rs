@@ -27,12 +27,14 @@ use tokio::{
         tcp::{OwnedReadHalf, OwnedWriteHalf},
     },
     sync::Notify,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
+
+use super::MAX_HOLD;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// How long a former master gets to answer what it was sent.
+/// How long a former master gets at least to answer what it was sent.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 const MAX_UNSENT_BYTES: usize = 256 << 10;
 const MAX_AWAITED: usize = 1 << 16;
@@ -59,9 +61,16 @@ struct State {
     is_closing: bool,
     has_ended: bool,
     unsent: Vec<u8>,
-    /// By `opaque`.
-    awaited: HashMap<i32, (Head, Fallback)>,
+    /// By `opaque`, each with when it was sent.
+    awaited: HashMap<i32, (Head, Fallback, Instant)>,
     session: Option<Waker>,
+}
+
+impl State {
+    /// When the requests were sent whose answers are worth waiting for.
+    fn owed(&self) -> impl Iterator<Item = Instant> {
+        self.awaited.values().filter(|(_, it, _)| !it.is_poll()).map(|&(.., sent)| sent)
+    }
 }
 
 /// What a client is told if the master's answer does not come.
@@ -150,7 +159,9 @@ impl Link {
         if state.has_ended {
             return awaited.into_iter().for_each(|fallback| fallback.answer(replies.to(head)));
         }
-        state.awaited.extend(awaited.map(|fallback| (head.opaque, (head, fallback))));
+        state
+            .awaited
+            .extend(awaited.map(|fallback| (head.opaque, (head, fallback, Instant::now()))));
         frame.write_as(head, &mut state.unsent);
         self.shared.to_send.notify_one();
     }
@@ -184,10 +195,13 @@ impl Shared {
             self.change(|state| state.is_connected = true);
             let drained = async {
                 self.until(|state| state.is_closing).await;
-                let is_done = |state: &State| {
-                    state.unsent.is_empty() && state.awaited.values().all(|(_, it)| it.is_poll())
-                };
-                timeout(DRAIN_LIMIT, self.until(is_done)).await.ok();
+                let is_done =
+                    |state: &State| state.unsent.is_empty() && state.owed().next().is_none();
+                // It may be holding them up itself, until its successor serves.
+                let (oldest, least) =
+                    (self.state.lock().owed().min(), Instant::now() + DRAIN_LIMIT);
+                let deadline = oldest.map_or(least, |sent| least.max(sent + MAX_HOLD));
+                timeout_at(deadline, self.until(is_done)).await.ok();
             };
             tokio::select! {
                 biased;
@@ -200,7 +214,7 @@ impl Shared {
             state.has_ended = true;
             mem::take(&mut state.awaited)
         });
-        for (head, fallback) in awaited.into_values() {
+        for (head, fallback, _) in awaited.into_values() {
             let mut frame = Vec::new();
             fallback.answer(Reply::new(head, &mut frame));
             client.pass_on(frame).await;
@@ -209,8 +223,8 @@ impl Shared {
 
     async fn write(&self, mut writer: OwnedWriteHalf) -> io::Result<()> {
         loop {
-            self.to_send.notified().await;
             writer.write_all(&self.change(|state| mem::take(&mut state.unsent))).await?;
+            self.to_send.notified().await;
         }
     }
 

@@ -31,6 +31,7 @@ use crate::{
 
 pub const TOPIC: &str = "orders";
 pub const QUEUES: u32 = 2;
+pub const SENDERS: usize = REPLICAS.len() + 1;
 
 /// What stock clients give a request.
 const LIMIT: Duration = Duration::from_secs(3);
@@ -51,7 +52,7 @@ fn homes() -> impl Iterator<Item = Option<Host>> {
 }
 
 pub fn start_senders(history: &Shared, rate: u32) -> JoinSet<()> {
-    let pause = Duration::from_secs(homes().count() as u64) / rate;
+    let pause = Duration::from_secs(SENDERS as u64) / rate;
     let sender = |(n, home)| keep_sending(n, Line::new(home), pause, history.clone());
     homes().enumerate().map(sender).collect()
 }

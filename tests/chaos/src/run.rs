@@ -1,15 +1,14 @@
 //! One run: start, strike and heal each fault in turn, let all settle, and check.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 
-use apogee_common::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     Error, Options,
     faults::{Blow, Class, Turn},
     history::Holding,
-    load::{self, Shared},
+    load::{self, SENDERS, Shared},
     network::Host,
     operator::{Cast, Operator, PATIENCE},
     processes::Processes,
@@ -36,6 +35,7 @@ pub async fn run(options: &Options, turns: Vec<Turn>, folder: &Path) -> Result<V
     let mut run = Run { processes, operator: Operator::new(), history, episodes };
     let holdings = run.play(turns, options.rate).await;
     summary::print(&run.episodes, &run.history.lock());
+    fs::write(folder.join("clients.log"), summary::failed_sends(&run.history.lock()))?;
 
     let mut errors =
         Vec::from_iter(Host::servers().filter_map(|it| run.processes.check_log(it).err()));
@@ -75,15 +75,9 @@ impl Run {
         cast.slaves.rotate_left(turn.sides[0].into());
         cast.followers.rotate_left(turn.sides[1].into());
         let (fault, Cast { master, slaves: [slave, _], leader, .. }) = (turn.fault, &cast);
-        // The time of day is that of the servers' logs.
-        let (number, millis) = (self.episodes.len() + 1, Timestamp::now().0);
-        let (hours, minutes, seconds) =
-            (millis / 3_600_000 % 24, millis / 60_000 % 60, millis % 60_000);
-        println!(
-            "{hours:02}:{minutes:02}:{:06.3} {number:>3}. {} (master {master}, slave {slave}, leader {leader})",
-            seconds as f64 / 1000.0,
-            fault.name,
-        );
+        let (now, number) = (summary::time_of_day(Instant::now()), self.episodes.len() + 1);
+        let name = fault.name;
+        println!("{now} {number:>3}. {name} (master {master}, slave {slave}, leader {leader})");
         self.episodes.push(Episode::begin(fault, &cast, is_whole && turn.awaits_effect));
 
         for &blow in fault.blows {
@@ -116,7 +110,7 @@ impl Run {
             return;
         }
         let since = Instant::now();
-        while !self.has_written_since(since) {
+        while self.writers_since(since) == 0 {
             sleep(POLL).await;
         }
     }
@@ -125,7 +119,7 @@ impl Run {
     async fn next_cast(&mut self, is_whole: bool) -> Result<Cast, Error> {
         let since = Instant::now();
         let probe = async |run: &Self| match is_whole {
-            true => run.operator.whole_cast().await.filter(|_| run.has_written_since(since)),
+            true => run.operator.whole_cast().await.filter(|_| run.writers_since(since) == SENDERS),
             false => run.operator.cast().await,
         };
         let cast = self.until("the cluster to recover", probe).await?;
@@ -135,8 +129,11 @@ impl Run {
         Ok(cast)
     }
 
-    fn has_written_since(&self, time: Instant) -> bool {
-        self.history.lock().sends_since(time).iter().any(|send| send.place().is_some())
+    /// How many senders have begun a send since then that was acknowledged.
+    fn writers_since(&self, time: Instant) -> usize {
+        let history = self.history.lock();
+        let acknowledged = history.sends_since(time).iter().filter(|send| send.place().is_some());
+        acknowledged.map(|send| send.sender).collect::<BTreeSet<_>>().len()
     }
 
     async fn audit(&mut self, cast: &Cast) -> Result<Vec<Holding>, Error> {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use apogee_common::Timestamp;
 use tokio::time::Instant;
 
 use crate::{
@@ -35,13 +36,12 @@ impl Episode {
     }
 
     pub fn end(&mut self, cast: &Cast, history: &History) {
-        let acks = history.sends.iter().filter(|it| it.place().is_some() && it.ended > self.began);
-        let mut times: Vec<_> =
-            acks.map(|it| it.ended).chain([self.began, Instant::now()]).collect();
+        let ended = history.sends.iter().filter(|it| it.ended > self.began);
+        let acks = ended.clone().filter(|it| it.place().is_some()).map(|it| it.ended);
+        let mut times: Vec<_> = acks.chain([self.began, Instant::now()]).collect();
         times.sort();
         self.outage = times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default();
-        let spared =
-            history.sends_since(self.began).iter().filter(|it| !self.victims.contains(&it.via));
+        let spared = ended.filter(|it| !self.victims.contains(&it.via));
         self.failed_sends = spared.filter_map(Send::failure).count();
         self.elections = cast.set.epoch.saturating_sub(self.epoch);
         let Self { elections, outage, failed_sends, .. } = self;
@@ -81,6 +81,24 @@ pub fn print(episodes: &[Episode], history: &History) {
     println!("pulled: {}", history.reads.iter().map(|it| it.messages.len()).sum::<usize>());
     let acked = history.pops.iter().filter(|it| matches!(it, PopEvent::Acked(_)));
     println!("popped and acked: {}", acked.count());
+}
+
+/// A line for each, to be read beside the servers' logs.
+pub fn failed_sends(history: &History) -> String {
+    let line = |send: &Send| {
+        let (cause, time, took) =
+            (send.failure()?, time_of_day(send.ended), send.ended - send.began);
+        Some(format!("{time} sender {} to {}, after {took:.2?}: {cause}\n", send.sender, send.via))
+    };
+    history.sends.iter().filter_map(line).collect()
+}
+
+/// In UTC, as the servers log it.
+pub fn time_of_day(time: Instant) -> String {
+    let millis = Timestamp::now().0 - time.elapsed().as_millis() as u64;
+    let (hours, minutes, seconds) =
+        (millis / 3_600_000 % 24, millis / 60_000 % 60, millis / 1000 % 60);
+    format!("{hours:02}:{minutes:02}:{seconds:02}.{:03}", millis % 1000)
 }
 
 /// All figures but the first are of the measured episodes.

@@ -114,7 +114,7 @@ impl<S: Session> Connection<S> {
         loop {
             let was_full = self.replies.is_full();
             let step = self.take_requests(cx);
-            self.collect(cx);
+            let was_woken = self.collect(cx);
             let was_backed_up = self.replies.is_backed_up();
             // Even before closing: the requests ahead of a bad frame were carried out.
             let wrote = self.write(cx)?;
@@ -124,6 +124,8 @@ impl<S: Session> Connection<S> {
                 // Room was made, so what waited for it gets another turn.
                 Step::Blocked if wrote && was_backed_up => {}
                 Step::Blocked if was_full && !self.replies.is_full() => {}
+                // The reason may have come after the session was asked.
+                Step::Blocked if was_woken => {}
                 Step::Blocked => break,
             }
         }
@@ -179,9 +181,10 @@ impl<S: Session> Connection<S> {
         Ok(Step::Worked)
     }
 
-    /// Gathers the deferred replies that are ready, and notices for the peer.
-    fn collect(&mut self, cx: &mut Context<'_>) {
-        let replies = &mut self.replies;
+    /// Gathers the deferred replies that are ready, and notices for the peer. Returns whether a
+    /// call of [`Peer::wake`](super::Peer::wake) was among them.
+    fn collect(&mut self, cx: &mut Context<'_>) -> bool {
+        let (replies, mut was_woken) = (&mut self.replies, false);
         while !replies.deferred.is_empty()
             && !replies.is_backed_up()
             && let Poll::Ready(Some((held, frames))) = replies.deferred.poll_next_unpin(cx)
@@ -193,7 +196,9 @@ impl<S: Session> Connection<S> {
             && let Poll::Ready(Some((frame, _))) = self.pushes.poll_recv(cx)
         {
             replies.unsent.extend_from_slice(&frame);
+            was_woken |= frame.is_empty();
         }
+        was_woken
     }
 
     /// Returns whether that emptied the send buffer.

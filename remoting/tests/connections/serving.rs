@@ -1,8 +1,13 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use apogee_remoting::{
-    frame::{Form, Head, MAX_FRAME_LEN},
+    frame::{Form, Frames, Head, MAX_FRAME_LEN},
     protocol::status,
+    server::{Listener, Peer, Replies, Session},
 };
 use tokio::io::AsyncWriteExt;
 
@@ -155,4 +160,29 @@ async fn reading_resumes_when_deferred_work_ends_without_a_reply() {
     assert_eq!(toy.served(), HELD + pings + 1, "a connection with this much waiting is not read");
     toy.shared.gate.add_permits(HELD);
     assert_eq!(wire.opaque().await, Some(2));
+}
+
+/// It is woken right after it has said that it is not ready, as another thread may do.
+struct Late(Option<Peer>);
+
+impl Session for Late {
+    fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
+        while let Some(frame) = frames.next() {
+            replies.to(frame.head()).ok(&(), &[]);
+        }
+    }
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        let Some(peer) = self.0.take() else { return Poll::Ready(()) };
+        peer.wake();
+        Poll::Pending
+    }
+}
+
+#[tokio::test]
+async fn a_wake_amid_a_turn_is_not_lost() {
+    let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut wire = Wire(tokio::net::TcpStream::connect(listener.address()).await.unwrap());
+    tokio::spawn(listener.serve(Duration::ZERO, |peer| Late(Some(peer))));
+    wire.ping().await;
 }

@@ -1,13 +1,13 @@
 //! The requests that a controller answers, from brokers, tools and its other nodes alike.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use apogee_common::config::Settings;
 use apogee_remoting::{
     frame::{Frame, Frames},
     header::Header,
     json,
-    protocol::{code, config, status},
+    protocol::{code, config, roster::Wish, status},
     server::{Peer, PeerId, Refusal, Replies, Reply, Session},
 };
 use futures_util::TryFutureExt;
@@ -26,8 +26,8 @@ const MAX_BODY_LEN: usize = 1 << 20;
 pub struct ControllerSession {
     groups: Arc<Groups>,
     connection: PeerId,
-    /// The broker names that were reported on it.
-    reported: BTreeSet<String>,
+    /// The broker names that were reported on it, each with its last wish.
+    reported: BTreeMap<String, Option<Wish>>,
     raft: Inbound,
 }
 
@@ -47,14 +47,14 @@ impl Session for ControllerSession {
 
 impl Drop for ControllerSession {
     fn drop(&mut self) {
-        self.reported.iter().for_each(|name| self.groups.disconnect(name, self.connection));
+        self.reported.keys().for_each(|name| self.groups.disconnect(name, self.connection));
     }
 }
 
 impl ControllerSession {
     pub fn new(groups: Arc<Groups>, peer: &Peer) -> Self {
         let raft = Inbound::new(groups.consensus.clone());
-        Self { groups, connection: peer.id(), reported: BTreeSet::new(), raft }
+        Self { groups, connection: peer.id(), reported: BTreeMap::new(), raft }
     }
 
     fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
@@ -93,12 +93,18 @@ impl ControllerSession {
     }
 
     fn report(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
-        let report = limits::decode_report(frame.body)?;
+        let mut report = limits::decode_report(frame.body)?;
         let (name, seen) = (report.broker_name.clone(), report.seen);
-        let wait = Duration::from_millis(report.wait_millis).min(MAX_WAIT);
+        let mut wait = Duration::from_millis(report.wait_millis).min(MAX_WAIT);
+        // A master that can send but not receive would drop all who could succeed it. So a wish
+        // counts only once it is repeated, which takes hearing this answer.
+        let wish = report.wish.clone();
+        if wish.is_some() && self.reported.get(&name) != Some(&wish) {
+            (report.wish, wait) = (None, Duration::ZERO);
+        }
         let mut views = self.groups.hear(self.connection, report)?;
         if self.reported.len() < MAX_GROUPS {
-            self.reported.insert(name);
+            self.reported.insert(name, wish);
         }
         defer(frame, replies, async move {
             _ = timeout(wait, views.wait_for(|view| Some(view.tag) != seen)).await;

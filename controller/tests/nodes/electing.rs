@@ -10,7 +10,7 @@ use apogee_remoting::{
     protocol::{
         code,
         controller::{ControllerMetadata, Elected, RetireReplicas},
-        roster::{Condition, Report, View},
+        roster::{Condition, Report, View, Wish},
         route::BrokerGroup,
         status,
     },
@@ -264,4 +264,19 @@ async fn a_leader_that_brokers_do_not_reach_gives_way_to_a_node_that_they_do() {
     nodes.addresses = vec![nodes.addresses.swap_remove(reached)];
     Broker::start(&nodes, report("a", 1)).crowned().await;
     assert!(nodes.metadata(0).await.is_leader);
+}
+
+#[tokio::test]
+async fn a_wish_that_is_not_repeated_drops_nobody() {
+    let nodes = Nodes::of(&[0]).await;
+    let [master, _slave] = Broker::group(&nodes).await;
+    let mut report = master.until(|_| true).await.report;
+    let (version, members) = (report.known.unwrap().version, [report.member].into());
+    (report.wish, report.timeout_millis) = (Some(Wish { version, members }), 600_000);
+    let connection = Connection::open(&nodes.addresses[0], PATIENCE).await.unwrap();
+    connection.call(code::REPORT, &(), &json::to_vec(&report), PATIENCE).await.unwrap();
+
+    // This is stored after any wish that was granted.
+    let newcomer = Broker::start(&nodes, self::report("a", 3));
+    assert_eq!(newcomer.roster(|it| it.replicas.len() == 3).await.in_sync.len(), 2);
 }

@@ -111,6 +111,8 @@ impl Processes {
     pub fn commit_log(&self, host: Host, len: usize) -> io::Result<Vec<u8>> {
         let entries = fs::read_dir(self.folder.join(format!("{host}/commitlog")))?;
         let mut segments = entries.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+        // A folder there holds what was set aside.
+        segments.retain(|path| path.is_file());
         segments.sort();
         let mut log = segments.iter().map(fs::read).collect::<io::Result<Vec<_>>>()?.concat();
         log.truncate(len);

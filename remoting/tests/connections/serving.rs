@@ -167,7 +167,7 @@ struct Late(Option<Peer>);
 
 impl Session for Late {
     fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
-        while let Some(frame) = frames.next() {
+        for frame in frames {
             replies.to(frame.head()).ok(&(), &[]);
         }
     }

@@ -68,7 +68,12 @@ impl Position {
         if self.get() >= offset {
             sender.send(()).ok();
         } else {
-            waiting.entry(offset).or_default().push(sender);
+            let waiters = waiting.entry(offset).or_default();
+            // On an idle log, those who gave up waiting would pile up.
+            if waiters.len() == waiters.capacity() {
+                waiters.retain(|waiter| !waiter.is_closed());
+            }
+            waiters.push(sender);
         }
         receiver
     }
@@ -101,5 +106,20 @@ impl Watermarks {
     #[inline]
     pub fn healthy(&self) -> Result<(), WriteError> {
         self.failure.get().map_or(Ok(()), |error| Err(WriteError::Failed(error.clone())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn those_who_gave_up_waiting_do_not_pile_up() {
+        let (position, at) = (Position::default(), LogOffset(1));
+        let mut patient = position.waiter(at);
+        (0..1000).for_each(|_| drop(position.waiter(at)));
+        assert!(position.waiting.lock()[&at].len() < 10);
+        position.advance(at);
+        assert_eq!(patient.try_recv(), Ok(()));
     }
 }

@@ -82,7 +82,8 @@ impl Store {
         let mut manifest = Manifest::open(&files, &root, &options.layout)?;
         let mut locks = manifest.layout.under(&root).claim_folders(&files, &root)?;
         locks.push(lock);
-        if replica::install(&files, &root, &manifest.layout.under(&root))? {
+        let is_replaced = replica::install(&files, &root, &manifest.layout.under(&root))?;
+        if is_replaced {
             manifest = Manifest::open(&files, &root, &options.layout)?;
         }
         let layout = manifest.layout.under(&root);
@@ -134,7 +135,7 @@ impl Store {
 
         let checkpoint = saved.mark.position;
         let store = Self {
-            has_lost_records: writer.tail.end() < was_flushed,
+            has_lost_records: is_replaced || writer.tail.end() < was_flushed,
             checkpoints: Mutex::new(Checkpoints { saved, frozen: None }),
             flush_note: Mutex::new(note),
             writer: Mutex::new(writer),
@@ -180,6 +181,11 @@ impl Store {
 
     /// The same for a master that a controller has elected.
     pub fn open_elected_epoch(&self, number: u32) -> Result<(), WriteError> {
+        // An earlier try may have failed only in its flush.
+        let is_open = self.epochs().last().is_some_and(|epoch| epoch.number == number);
+        if is_open && self.writer.lock().is_master {
+            return self.flush();
+        }
         self.begin_with(Change::OpenElectedEpoch { id: manifest::random_id(), number })
     }
 

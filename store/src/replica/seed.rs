@@ -106,6 +106,12 @@ impl Store {
         }
         Ok(Incoming { files: self.files.clone(), folder, log_folder, manifest, open: None })
     }
+
+    /// Removes a seed that has arrived, in part or whole. May block.
+    pub fn discard_seed(&self) -> Result<(), FileError> {
+        let layout = self.manifest.lock().layout.under(&self.root);
+        discard(&self.root, &layout)
+    }
 }
 
 impl Incoming {

@@ -12,6 +12,8 @@ const HANDOVER_LIMIT: Duration = Duration::from_millis(1500);
 const HANDOVER_LIFE: Duration = Duration::from_millis(2500);
 /// The order wakes every replica that runs, so a successor that is silent for so long hangs.
 const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+/// Running brokers find a controller that has started within this.
+const ROLL_CALL: Duration = Duration::from_millis(500);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 const MAX_REPLICAS: usize = 64;
 
@@ -102,6 +104,12 @@ impl Attendance {
             handover.age += elapsed;
             handover.age >= if handover.is_answered { HANDOVER_LIFE } else { ANSWER_LIMIT }
         });
+    }
+
+    /// Whether some running replica may not have been heard yet. It may have the longest log, or
+    /// know of an earlier roster.
+    pub(super) fn is_new(&self) -> bool {
+        self.age < ROLL_CALL
     }
 
     pub fn is_empty(&self) -> bool {

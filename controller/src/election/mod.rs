@@ -26,7 +26,8 @@ pub struct Rules {
 impl Attendance {
     /// The roster that should follow `old`, if any should.
     pub fn decide(&self, old: Option<&Roster>, rules: Rules) -> Option<Roster> {
-        if self.knows_better(old) {
+        let may_miss_some = old.is_none() && self.is_new() && !rules.allows_unclean;
+        if may_miss_some || self.knows_better(old) {
             return None;
         }
         let mut new = self.successor_of(old)?;
@@ -51,6 +52,14 @@ impl Attendance {
                 known.origin == it.stamp.origin && known.version > it.stamp.version
             })
         })
+    }
+
+    /// If the group has no master, the ids of the members that it waits for.
+    pub fn awaited(&self, roster: &Roster) -> Option<Vec<u64>> {
+        let away = roster.in_sync.iter().filter(|it| self.report_of(roster, it.replica).is_none());
+        let ids = away.filter_map(|member| Some(roster.replicas.get(&member.replica)?.id));
+        let is_masterless = roster.master.is_some_and(|master| self.has_gone(roster, master));
+        (is_masterless || roster.master.is_none()).then(|| ids.collect())
     }
 
     fn successor_of(&self, old: Option<&Roster>) -> Option<Roster> {

@@ -10,6 +10,8 @@ use super::{Attendance, Rules, attendance::Handover, blank};
 pub enum OrderError {
     #[error("the group has no replica {0}")]
     Unknown(u64),
+    #[error("a controller's ids start at 1; getSyncStateSet and getBrokerEpoch show them")]
+    NoId,
     #[error("replica {0} is the master")]
     IsMaster(u64),
     #[error("replica {0} is not running, is stuck, or is an asyncLearner")]
@@ -32,6 +34,10 @@ impl Attendance {
         id: u64,
         rules: Rules,
     ) -> Result<Option<Roster>, OrderError> {
+        // Routes give the master this id, and a replica that has yet to get one reports it.
+        if id == 0 {
+            return Err(OrderError::NoId);
+        }
         let Some(old) = old.filter(|_| !self.knows_better(old) && !self.is_disowned(old)) else {
             let report = self.alive().find(|report| report.replica.id == id && !report.is_learner);
             return Ok(Some(self.start_over(old, report.ok_or(OrderError::Unfit(id))?)));

@@ -28,6 +28,7 @@ pub struct Group {
     behind: Complaint,
     disowned: Complaint,
     duplicate: Complaint,
+    masterless: Complaint,
 }
 
 /// A fault that is logged once it has lasted, and not again until it has been over for a while.
@@ -58,9 +59,9 @@ impl Complaint {
 
 impl Group {
     pub(super) fn new(attendance: Attendance) -> Self {
-        let (turn, behind, disowned, duplicate) = Default::default();
+        let (turn, behind, disowned, duplicate, masterless) = Default::default();
         let view = watch::Sender::new(view(None, None));
-        Self { attendance, turn, view, behind, disowned, duplicate }
+        Self { attendance, turn, view, behind, disowned, duplicate, masterless }
     }
 
     pub fn views(&self) -> watch::Receiver<Arc<View>> {
@@ -111,7 +112,8 @@ impl Group {
                     broker_name,
                     address,
                     "a replica follows the roster of another controller, so it is left out; \
-                     if this one began anew, name the master with mqadmin electMaster"
+                     if this one began anew, stop the replicas that started empty, and name the \
+                     master with mqadmin electMaster"
                 );
             }
         } else if let Some(other) = self.attendance.report_of(roster, report.member.replica)
@@ -140,6 +142,16 @@ impl Group {
                 "brokers have seen a newer roster than this controller has, so it elects nobody; \
                  bring back its data, or name the master with mqadmin electMaster"
             );
+        } else if let Some(ids) =
+            roster.filter(|_| leads).and_then(|it| self.attendance.awaited(it))
+            && !ids.is_empty()
+            && self.masterless.raise()
+        {
+            tracing::error!(
+                broker_name,
+                "there is no master, because only the replicas {ids:?} may have all that was \
+                 acknowledged; start them, or give that up with mqadmin cleanBrokerMetadata"
+            );
         }
     }
 
@@ -157,7 +169,9 @@ impl Group {
 
     pub(super) fn tick(&mut self, elapsed: Duration) {
         self.attendance.tick(elapsed);
-        for complaint in [&mut self.behind, &mut self.disowned, &mut self.duplicate] {
+        for complaint in
+            [&mut self.behind, &mut self.disowned, &mut self.duplicate, &mut self.masterless]
+        {
             complaint.tick(elapsed);
         }
     }

@@ -28,7 +28,8 @@ enum Wait {
     OtherList(Node),
     #[error(
         "the group exists ({0} holds its state) and this node's store is empty, so it has no vote; \
-         have it taken in with mqadmin updateControllerPeers, naming all nodes"
+         have it taken in with mqadmin updateControllerPeers, naming all nodes. If a majority has \
+         lost its store, empty the others too"
     )]
     Stranger(Node),
 }

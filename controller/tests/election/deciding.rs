@@ -203,3 +203,22 @@ fn a_late_member_is_waited_for_before_any_unclean_election() {
     group.start(2, |_| ());
     assert_eq!(group.master(), (2, 2));
 }
+
+#[test]
+fn a_new_controller_hears_all_running_replicas_before_it_begins_a_group() {
+    let mut group = Group { attendance: Attendance::default(), ..Group::default() };
+    group.start(1, |_| ());
+    group.start(2, |it| it.tip = tip(1, 50));
+    assert_eq!(group.stored, None);
+    group.pass(TIMEOUT);
+    assert_eq!(group.master(), (2, 2));
+}
+
+#[test]
+fn a_group_without_a_master_names_the_members_that_it_waits_for() {
+    let mut group = Group::of(3);
+    assert_eq!(group.attendance.awaited(group.roster()), None);
+    group.lose(&[1, 2, 3]);
+    group.start(2, |it| it.member.run += 1);
+    assert_eq!(group.attendance.awaited(group.roster()), Some(vec![1, 3]));
+}

@@ -21,13 +21,20 @@ fn tip(epoch: u32, end: u64) -> Tip {
 }
 
 /// One group, whose every decision is stored at once.
-#[derive(Default)]
 struct Group {
     attendance: Attendance,
     stored: Option<Roster>,
     rules: Rules,
     /// What the running replicas repeat.
     running: Vec<Report>,
+}
+
+impl Default for Group {
+    /// Its controller has been listening for a while.
+    fn default() -> Self {
+        let (stored, rules, running) = Default::default();
+        Self { attendance: Attendance::new(Duration::from_millis(TIMEOUT)), stored, rules, running }
+    }
 }
 
 impl Group {

@@ -8,13 +8,13 @@ use std::{
 use apogee_common::{LogOffset, Timestamp};
 use apogee_remoting::protocol::{replication::LinkStatus, roster::Member};
 use apogee_store::{ReplicateError, Store, TruncateError};
-use tokio::{sync::Notify, time::sleep};
+use tokio::{sync::Notify, task::yield_now, time::sleep};
 
 use crate::{
     Commit, LinkError, Node,
     rate::Rate,
     rules::{Outline, Plan},
-    wire::{self, Hello, MAX_SILENCE, MAX_WORK, Message, Reader, Request, Writer},
+    wire::{self, CHUNK_LEN, Hello, MAX_SILENCE, MAX_WORK, Message, Reader, Request, Writer},
 };
 
 const QUICK_RETRY: Duration = Duration::from_millis(100);
@@ -88,7 +88,7 @@ impl Node {
         }
         let status =
             LinkStatus { master: Some(master.into()), is_connected: true, ..LinkStatus::default() };
-        *self.link.lock() = status;
+        (*self.link.lock(), *self.alone_since.lock()) = (status, None);
         let (_connected, pinged) = (Connected(self), Notify::new());
         tokio::select! {
             biased;
@@ -173,10 +173,12 @@ impl Node {
                         partial.drain(..self.store.replicate(at, &partial)?);
                     }
                     rate.count(bytes.len(), Instant::now());
-                    let mut link = self.link.lock();
-                    (link.read_at, link.confirmed) = (Timestamp::now(), confirmed.0 as i64);
-                    link.bytes_per_second = rate.per_second;
+                    self.note_data(confirmed, &rate);
                     pinged.notify_one();
+                    // More is waiting, and would leave no turn for the acks or for clients.
+                    if bytes.len() == CHUNK_LEN {
+                        yield_now().await;
+                    }
                 }
                 (Message::Taken(serial), _) => self.side.forget(serial),
                 (Message::End, _) => return Ok(()),
@@ -186,6 +188,12 @@ impl Node {
                 sleep(CONGESTION_PAUSE).await;
             }
         }
+    }
+
+    fn note_data(&self, confirmed: LogOffset, rate: &Rate) {
+        let mut link = self.link.lock();
+        (link.read_at, link.confirmed) = (Timestamp::now(), confirmed.0 as i64);
+        link.bytes_per_second = rate.per_second;
     }
 
     /// Tells the master how far the log is held here, and what was committed here.
@@ -240,6 +248,7 @@ impl Drop for Connected<'_> {
     fn drop(&mut self) {
         let mut link = self.0.link.lock();
         (link.is_connected, link.bytes_per_second) = (false, 0);
+        *self.0.alone_since.lock() = Some(Instant::now());
         self.0.orphaned.notify_one();
     }
 }

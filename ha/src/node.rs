@@ -1,6 +1,13 @@
 //! One replica, whatever its role.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use apogee_common::LogOffset;
 use apogee_remoting::protocol::{
@@ -18,6 +25,8 @@ use tokio::{
 use crate::{Copies, Leader, LinkError, NoteError, Peers, SideProgress, rules::Outline};
 
 const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
+/// A slave that starts, or loses its link, finds a running master within this.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(2);
 
 pub struct Node {
@@ -30,6 +39,10 @@ pub struct Node {
     pub side: Arc<SideProgress>,
     pub(crate) leader: watch::Sender<Option<Arc<Leader>>>,
     pub(crate) link: Mutex<LinkStatus>,
+    /// Since when it has not followed.
+    pub(crate) alone_since: Mutex<Option<Instant>>,
+    /// The broker id that a controller gave, or 0.
+    pub(crate) replica_id: AtomicU64,
     /// Rung when the link to the master ends.
     pub(crate) orphaned: Notify,
     /// Held by a follower's work on the disk, which goes on when its task is dropped.
@@ -55,6 +68,8 @@ impl Node {
             side: Arc::new(SideProgress::load(root)?),
             leader: watch::Sender::new(None),
             link: Mutex::default(),
+            alone_since: Some(Instant::now()).into(),
+            replica_id: 0.into(),
             orphaned: Notify::new(),
             disk_work: Arc::default(),
         })
@@ -104,6 +119,29 @@ impl Node {
 
     pub fn is_following(&self) -> bool {
         self.link.lock().is_connected
+    }
+
+    /// Whether it has been without a master for longer than it takes to find one.
+    pub fn is_alone(&self) -> bool {
+        self.alone_since.lock().is_some_and(|since| since.elapsed() >= SEARCH_TIME)
+    }
+
+    /// By how many bytes it lagged when it last heard from its master.
+    pub fn lag(&self) -> u64 {
+        LogOffset(self.link.lock().confirmed as u64) - self.store.positions().appended
+    }
+
+    /// Its broker id while it is not the master, once a controller has given it one.
+    pub fn replica_id(&self) -> Option<u64> {
+        Some(self.replica_id.load(Ordering::Relaxed)).filter(|&id| id > 0)
+    }
+
+    /// A seed may have become whole after its follower was dropped. The next start would install it.
+    pub async fn discard_seed(&self) {
+        let store = self.store.clone();
+        if let Ok(Err(error)) = self.on_disk(move || store.discard_seed()).await {
+            tracing::error!("{error}");
+        }
     }
 
     pub fn status(&self) -> HaStatus {

@@ -38,7 +38,11 @@ impl Node {
         let ahead = offers.iter().filter(|offer| offer.log.is_ahead_of(&own));
         if let Some(best) = ahead.max_by_key(|offer| offer.log.tip()) {
             tracing::warn!(slave = best.address, from = %own.end, to = %best.log.end, "taking back a slave's log");
-            let seeded = match self.take_back(&best.address, false).await {
+            // If this is cut short, the next start waits for that slave.
+            self.peers.add(&best.address, best.format);
+            // A seed is all or nothing. With half of its log, this master would make the slave cut.
+            let needs_seed = best.log.log_id != own.log_id;
+            let seeded = match self.take_back(&best.address, needs_seed).await {
                 // A seed carries the slave's damage over as it is, and all that follows it.
                 Err(LinkError::Replicate(error @ ReplicateError::Damaged { .. })) => {
                     tracing::error!(slave = best.address, "{error}");

@@ -4,7 +4,7 @@
 use std::{
     io,
     path::Path,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -108,6 +108,7 @@ impl Reporter {
             Identity { is_durable: identity.is_durable && is_whole, ..identity }
         });
         let identity = Identity::next(last, fastrand::u64(..1 << 53), candidacy.is_durable);
+        node.replica_id.store(identity.id, Ordering::Relaxed);
         let shared = Arc::new(Shared {
             mood: watch::Sender::new(Mood {
                 condition: Condition::Fit,
@@ -179,7 +180,7 @@ impl Shared {
     fn save(&self, is_durable: bool) -> Result<(), NoteError> {
         let (_saving, store) = (self.saving.lock(), &self.node.store);
         let (seat, first) = (self.seat.borrow().clone(), self.identity.clone());
-        let id = seat.id().unwrap_or(first.id);
+        let id = self.node.replica_id().unwrap_or(0);
         let identity = Identity { id, is_durable, known: seat.known, ..first };
         // What is not confirmed may rightly be cut later.
         let positions = store.positions();
@@ -236,12 +237,13 @@ impl Shared {
         loop {
             match Connection::open(controller, CONNECT_LIMIT).await {
                 Ok(connection) => {
-                    let connection = _kept.insert(connection);
+                    let (connection, opened) = (_kept.insert(connection), Instant::now());
                     let trouble =
                         self.report_on(connection, &mut mood, |it| complaint.note(controller, it));
                     let trouble = trouble.await;
                     complaint.note(controller, Some(trouble));
-                    if !connection.is_closed() {
+                    // After a reset it must be back before the controller takes that for a crash.
+                    if opened.elapsed() >= RETRY_PAUSE {
                         continue;
                     }
                 }
@@ -290,6 +292,7 @@ impl Shared {
         self.seat.send_if_modified(|seat| {
             let old = seat.clone();
             heard = seat.hear(view);
+            seat.id().into_iter().for_each(|id| self.node.replica_id.store(id, Ordering::Relaxed));
             if let Some(roster) = seat.roster.as_ref().filter(|_| seat.roster != old.roster) {
                 let others =
                     roster.replicas.iter().filter(|(key, _)| **key != self.identity.member.replica);
@@ -310,7 +313,7 @@ impl Shared {
             member: identity.member,
             heir_of: identity.heir_of.clone(),
             replica: Replica {
-                id: seat.id().unwrap_or(identity.id),
+                id: node.replica_id().unwrap_or(0),
                 address: candidacy.address.clone(),
                 ha_address: node.ha_address.clone(),
                 format: node.store.known_format(),

@@ -106,6 +106,7 @@ fn print_epochs(address: &str, history: &BrokerEpochs, out: &mut Output<'_>) -> 
         ("brokerAddr", &address),
         ("brokerId", &history.broker_id),
     ])?;
+    history.replica_id.iter().try_for_each(|id| out.fields(&[("brokerControllerId", id)]))?;
     history.epochs.iter().try_for_each(|EpochSpan { epoch, start, end }| {
         out.line(format_args!(
             "#Epoch: EpochEntry{{epoch={epoch}, startOffset={start}, endOffset={end}}}"

@@ -92,7 +92,11 @@ impl Session {
             code::GET_COMMITTED_OFFSET => {
                 let request: GetCommittedOffset = frame.header()?;
                 // A slave may just not have come that far, and any reply would move the consumer.
-                if !p.role.is_master() && p.topics.queue(&request.topic, request.queue).is_err() {
+                let is_behind = || {
+                    p.node.lag() > p.config.ha_max_gap_not_in_sync
+                        || p.topics.queue(&request.topic, request.queue).is_err()
+                };
+                if !p.role.is_master() && is_behind() {
                     call.replies.hang_up();
                 } else {
                     call.blocking(request, |p, it| offsets::committed(&p.topics, &p.offsets, it));

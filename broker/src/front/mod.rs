@@ -151,7 +151,7 @@ impl server::Session for Session {
     /// kept from running. Any other turn leaves its requests for another look at the way.
     fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
         self.parts.role.begin_turn();
-        if !self.has_lost_its_way() {
+        if self.knows_its_way(frames) {
             self.take_turn(frames, replies);
         }
         self.parts.role.end_turn();

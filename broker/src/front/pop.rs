@@ -186,8 +186,9 @@ impl Held {
     async fn attempt(&self) -> Result<Loan, Refused> {
         match self.parts.pops.pop(&self.want, Wait::Never) {
             Err(PopError::Read(ReadError::WouldBlock | ReadError::Expired)) => {
-                let (pops, want) = (self.parts.pops.clone(), self.want.clone());
-                off_reactor(&self.turns, move || Ok(pops.pop(&want, Wait::ForDisk)?)).await
+                // Not `pops`: a master that stands down waits for all who hold that.
+                let (parts, want) = (self.parts.clone(), self.want.clone());
+                off_reactor(&self.turns, move || Ok(parts.pops.pop(&want, Wait::ForDisk)?)).await
             }
             loan => Ok(loan?),
         }

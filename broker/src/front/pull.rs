@@ -119,8 +119,8 @@ pub fn check_filter(config: &BrokerConfig, CheckFilter { subscription }: CheckFi
 fn source(parts: &Capabilities) -> Source {
     match parts.role.is_master() {
         true => Source::Master,
-        false if parts.node.is_following() => Source::Slave,
-        false => Source::SlaveAlone,
+        false if parts.node.is_alone() => Source::SlaveAlone,
+        false => Source::Slave,
     }
 }
 

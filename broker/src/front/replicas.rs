@@ -19,6 +19,7 @@ pub fn epochs(p: &Capabilities) -> Answered {
         cluster: p.config.broker_cluster_name.clone(),
         broker_name: p.config.broker_name.clone(),
         broker_id: p.routes.broker_id().unwrap_or_default(),
+        replica_id: p.node.replica_id(),
         epochs: spans
             .map(|(it, end)| EpochSpan { epoch: it.number, start: it.start, end })
             .collect(),

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use apogee_common::{GroupName, QueueOffset};
+use apogee_common::{GroupName, QueueOffset, Timestamp};
 use apogee_ha::{Commit, SideProgress};
 use apogee_store::{Queue, Step, Store, Topic, WriteError};
 use foldhash::HashMap;
@@ -18,12 +18,20 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Each with the queue that was meant, in case its topic is deleted and created again.
 type Unwritten = HashMap<Place, (Arc<Queue>, QueueOffset)>;
 
+/// A commit that was taken from a slave: when it was written, and when it was made there.
+#[derive(Clone, Copy)]
+struct Merged {
+    written_at: Timestamp,
+    made_at: Timestamp,
+}
+
 pub struct Offsets {
     pub(super) store: Arc<Store>,
     pub(super) side: Arc<SideProgress>,
     /// `None` unless this broker is the master.
     pub(super) unwritten: Mutex<Option<Unwritten>>,
     has_unwritten: Notify,
+    merged: Mutex<HashMap<Place, Merged>>,
 }
 
 /// The floor that the log gives a group.
@@ -33,7 +41,8 @@ pub fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
 
 impl Offsets {
     pub fn new(store: Arc<Store>, side: Arc<SideProgress>) -> Self {
-        Self { store, side, unwritten: Mutex::default(), has_unwritten: Notify::new() }
+        let (unwritten, has_unwritten, merged) = Default::default();
+        Self { store, side, unwritten, has_unwritten, merged }
     }
 
     /// It is ignored while the group has yet to follow an operator's reset.
@@ -154,6 +163,7 @@ impl Offsets {
     /// For a master that is one no more. It cannot tell how old its unwritten commits are.
     pub fn end_writing(&self) {
         *self.unwritten.lock() = None;
+        self.merged.lock().clear();
     }
 
     /// Appends those of a slave's commits that are later than any known here.
@@ -167,17 +177,28 @@ impl Offsets {
         mut commits: Vec<Commit>,
     ) -> Result<(), WriteError> {
         commits.sort_by_key(|commit| commit.at);
-        let steps = |Commit { group, topic, topic_id, queue: id, offset, at }| {
-            let own = self.store.topic(&topic).filter(|own| own.id == topic_id)?;
-            let cursor = own.queue(id)?.cursor(&group, |it| (it.committed_at, it.is_moved));
-            let ((committed_at, is_moved), place) =
-                (cursor.unwrap_or_default(), (group, topic, id));
-            // The slave took the commit only after its consumer had followed the reset.
-            let steps = [Some(Step::Commit(offset)), is_moved.then_some(Step::Moved(false))];
-            let is_later = at > committed_at && !unwritten.contains_key(&place);
-            is_later.then(|| steps.into_iter().flatten().map(move |it| change(place.clone(), it)))
-        };
-        let changes: Vec<_> = commits.into_iter().filter_map(steps).flatten().collect();
-        append_all(&self.store, &changes).map(drop)
+        let (mut merged, mut changes, mut taken) = (self.merged.lock(), Vec::new(), Vec::new());
+        for Commit { group, topic, topic_id, queue: id, offset, at } in commits {
+            let own = self.store.topic(&topic).filter(|own| own.id == topic_id);
+            let Some(queue) = own.and_then(|own| own.queue(id).cloned()) else { continue };
+            let cursor = queue.cursor(&group, |it| (it.committed_at, it.is_moved));
+            let ((written_at, is_moved), place) = (cursor.unwrap_or_default(), (group, topic, id));
+            let is_later = match merged.get(&place) {
+                Some(last) if last.written_at == written_at => at >= last.made_at,
+                _ => at > written_at,
+            };
+            if is_later && !unwritten.contains_key(&place) {
+                changes.push(change(place.clone(), Step::Commit(offset)));
+                // The slave took the commit only after its consumer had followed the reset.
+                changes.extend(is_moved.then(|| change(place.clone(), Step::Moved(false))));
+                taken.push((place, queue, at));
+            }
+        }
+        append_all(&self.store, &changes)?;
+        for (place, queue, made_at) in taken {
+            let written_at = queue.cursor(&place.0, |it| it.committed_at).unwrap_or_default();
+            merged.insert(place, Merged { written_at, made_at });
+        }
+        Ok(())
     }
 }

@@ -45,10 +45,11 @@ impl Elected<'_> {
         loop {
             let duty = duty_by(&seat.borrow());
             match &duty {
-                Duty::Follow { epoch, master } => parts.stand(relay_to(master), *epoch),
+                Duty::Follow { epoch, master } => parts.stand(self.relay_to(master), *epoch),
                 _ => parts.stand(Post::Switching, parts.role.standing().epoch),
             }
             parts.node.stand_down().await;
+            parts.node.discard_seed().await;
             parts.offsets.end_writing();
             self.reporter.set_wish(None);
             if let Some(office) = office.take() {
@@ -69,7 +70,7 @@ impl Elected<'_> {
 
     async fn perform(&self, duty: &Duty, office: &mut Option<Office>) -> Ending {
         let follow = async {
-            let Duty::Follow { epoch, master } = duty else { return pending().await };
+            let Duty::Follow { epoch, master } = duty else { return self.wait().await };
             tracing::info!(epoch, master = master.address, "another replica is the master");
             let locate = || async { Some(master.ha_address.clone()) };
             let member = (!self.parts.config.async_learner).then(|| self.reporter.member());
@@ -88,6 +89,21 @@ impl Elected<'_> {
         }
     }
 
+    async fn wait(&self) -> Ending {
+        let (mut seat, own) = (self.reporter.seat(), self.parts.node.tip().epoch);
+        let is_outdone = |seat: &Seat| {
+            seat.roster.as_ref().is_some_and(|it| it.master.is_some() && it.epoch < own)
+        };
+        if seat.wait_for(is_outdone).await.is_ok() {
+            tracing::error!(
+                "this log has a later epoch than the master's, so it is left as it is; stop the \
+                 replicas whose data is not wanted, retire them with mqadmin cleanBrokerMetadata, \
+                 and start them empty"
+            );
+        }
+        pending().await
+    }
+
     async fn stopped(&self) {
         self.stop.clone().wait_for(|&stop| stop).await.ok();
     }
@@ -96,8 +112,8 @@ impl Elected<'_> {
         if self.parts.routes.broker_id() == Some(MASTER_ID) {
             sleep(SUCCESSION).await;
         }
-        self.on_each(self.reporter.seat(), |seat| {
-            seat.id().into_iter().for_each(|id| self.parts.list_as(id, 0));
+        self.on_each(self.reporter.seat(), |_| {
+            self.parts.node.replica_id().into_iter().for_each(|id| self.parts.list_as(id, 0));
         })
         .await
     }
@@ -108,13 +124,21 @@ impl Elected<'_> {
             sleep(POLL).await;
             let is_lost =
                 self.reporter.seat().borrow().is_master_absent() && !self.parts.node.is_following();
-            self.parts.stand(if is_lost { Post::Switching } else { relay_to(master) }, epoch);
+            self.parts.stand(if is_lost { Post::Switching } else { self.relay_to(master) }, epoch);
         }
+    }
+
+    /// A broker that starts on a new disk finds its predecessor listed at its own address.
+    fn relay_to(&self, master: &Replica) -> Post {
+        let is_here = master.address == self.parts.config.address();
+        if is_here { Post::Switching } else { Post::Relay(master.address.as_str().into()) }
     }
 
     async fn lead(&self, epoch: u32, office: &mut Option<Office>) -> Ending {
         let Self { parts, reporter, .. } = *self;
         tracing::info!(epoch, "elected master");
+        // Requests that have been held for long may be served before the office is taken.
+        parts.locks.restart();
         let opened = self.insist(|| parts.node.open_epoch(Some(epoch))).await;
         let roster = reporter.seat().borrow().roster.clone().filter(|it| it.epoch == epoch);
         let Some(()) = opened else { return Ending::Stopped };
@@ -219,8 +243,9 @@ impl Elected<'_> {
                     }
                     Err(_) => {}
                 }
-                self.reporter.set_condition(Condition::Stuck);
+                // In this order, or replicas that all fail would be elected in turn without a pause.
                 sleep(POLL).await;
+                self.reporter.set_condition(Condition::Stuck);
             }
         };
         tokio::select! {
@@ -243,8 +268,4 @@ impl Elected<'_> {
             }
         }
     }
-}
-
-fn relay_to(master: &Replica) -> Post {
-    Post::Relay(master.address.as_str().into())
 }

@@ -217,6 +217,13 @@ impl<'a> Frames<'a> {
         self.taken
     }
 
+    /// The head of the next frame, which stays. `None` until that is whole, or if it is malformed.
+    pub fn peek(&mut self) -> Option<Head> {
+        let len = Frame::wire_len(self.rest).map(|len| len.filter(|&len| len <= self.rest.len()));
+        let head = len.and_then(|len| len.map(|_| Frame::head_of(self.rest)).transpose());
+        head.map_err(|error| (self.rest, self.error) = (&mut [], Some(error))).ok()?
+    }
+
     /// How many bytes were not taken, or why the stream cannot be read further.
     pub fn finish(self) -> Result<usize, FrameError> {
         self.error.map_or(Ok(self.rest.len()), Err)

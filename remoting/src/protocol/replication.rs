@@ -85,6 +85,9 @@ pub struct BrokerEpochs {
     pub broker_name: String,
     #[serde(rename = "brokerId")]
     pub broker_id: u64,
+    /// Ours alone: the id by which a controller knows it, also while it is the master.
+    #[serde(rename = "brokerControllerId", skip_serializing_if = "Option::is_none")]
+    pub replica_id: Option<u64>,
     #[serde(rename = "epochList")]
     pub epochs: Vec<EpochSpan>,
     #[serde(rename = "maxOffset")]

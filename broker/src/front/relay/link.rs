@@ -203,12 +203,15 @@ impl Shared {
                 let deadline = oldest.map_or(least, |sent| least.max(sent + MAX_HOLD));
                 timeout_at(deadline, self.until(is_done)).await.ok();
             };
+            let opened = Instant::now();
             tokio::select! {
                 biased;
                 _ = self.write(writer) => {}
                 _ = self.read(reader, &client) => {}
                 () = drained => {}
             }
+            // A proxy in front of a dead master accepts and closes, which must not make a busy loop.
+            timeout_at(opened + RETRY_PAUSE, self.until(|state| state.is_closing)).await.ok();
         }
         let awaited = self.change(|state| {
             state.has_ended = true;

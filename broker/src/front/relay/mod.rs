@@ -10,7 +10,7 @@ use std::{
 };
 
 use apogee_remoting::{
-    frame::{Frame, Head, Outgoing},
+    frame::{Frame, Frames, Head, Outgoing},
     protocol::{code, pull::Pull, replication::Relayed, status},
     server::Replies,
 };
@@ -30,8 +30,9 @@ const MAX_INTRODUCTION_LEN: usize = 4 << 20;
 pub struct Way {
     /// The role's count of changes when they were last found to stay here for good.
     settled_at: Option<u64>,
-    /// Whoever relays this connection knows of this epoch. Waiting for it rules out loops.
-    min_epoch: u32,
+    /// Whoever relays this connection takes this broker for the master of this epoch. Passing it on
+    /// only in a later one rules out loops. `None` until the first frame has come.
+    relayed_in: Option<u32>,
     /// The client's last heartbeat and its farewells since, as one-way requests.
     introduction: Vec<u8>,
     link: Option<Link>,
@@ -51,10 +52,15 @@ impl Session {
         }
     }
 
-    /// Whether the role has changed since requests were found to stay here.
+    /// Whether these frames can be served without another look at the way.
     #[inline]
-    pub(super) fn has_lost_its_way(&self) -> bool {
-        self.way.settled_at.is_some_and(|changes| changes != self.parts.role.changes())
+    pub(super) fn knows_its_way(&mut self, frames: &mut Frames<'_>) -> bool {
+        if self.way.relayed_in.is_none() {
+            let first = frames.peek();
+            self.way.relayed_in = first.map(|_| 0);
+            return first.is_some_and(|head| head.code == code::RELAYED && !head.is_reply());
+        }
+        self.way.settled_at.is_none_or(|changes| changes == self.parts.role.changes())
     }
 
     #[cold]
@@ -62,8 +68,13 @@ impl Session {
         let Standing { post, epoch, since } = self.parts.role.standing();
         let way = &mut self.way;
         way.settled_at = None;
-        let post =
-            if epoch < way.min_epoch && post != Post::Slave { Post::Switching } else { post };
+        let Some(relayed_in) = way.relayed_in else { return Poll::Ready(()) };
+        let is_behind = match post {
+            Post::Slave => false,
+            Post::Relay(_) => epoch <= relayed_in,
+            Post::Master | Post::Switching => epoch < relayed_in,
+        };
+        let post = if is_behind { Post::Switching } else { post };
         // What was sent to one master is answered before more goes to another, to keep the order.
         let is_wanted = |link: &Link| matches!(post, Post::Relay(_)) && link.epoch == epoch;
         if let Some(link) = way.link.as_ref().filter(|link| !is_wanted(link) || link.has_ended()) {
@@ -76,7 +87,7 @@ impl Session {
                 (way.settled_at, way.hold) = (Some(changes), None);
                 return Poll::Ready(());
             }
-            Post::Switching if epoch >= way.min_epoch => since + MAX_HOLD,
+            Post::Switching if !is_behind => since + MAX_HOLD,
             Post::Switching => Instant::now() + MAX_HOLD,
             Post::Relay(master) => {
                 let link = way.link.get_or_insert_with(|| {
@@ -100,7 +111,7 @@ impl Session {
         let Relayed { client, epoch } = frame.header()?;
         self.address =
             client.parse().map_err(|error| Refused::new(status::INVALID_PARAMETER, error))?;
-        (self.way.min_epoch, self.way.settled_at) = (epoch, None);
+        (self.way.relayed_in, self.way.settled_at) = (Some(epoch), None);
         Ok(())
     }
 

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::{GroupSettings, Permission, Timestamp, TopicSettings};
 use apogee_remoting::protocol::{
+    replication::BrokerEpochs,
     send::SendMessage,
-    status::{CANNOT_ELECT, ILLEGAL_OPERATION, NO_PERMISSION, UNAVAILABLE},
+    status::{CANNOT_ELECT, ILLEGAL_OPERATION, NO_PERMISSION, SUCCESS, UNAVAILABLE},
     transactions::Verdict::{Commit, Rollback},
 };
 
@@ -279,4 +280,27 @@ fn a_controller_with_older_state_is_ignored_until_an_operator_names_the_master()
     cluster.elect(ids[1]).ok();
     cluster.await_set(&[&b, &a]);
     assert_eq!(a.bodies(), ["only on b", "meanwhile"]);
+}
+
+#[test]
+fn after_the_loss_of_the_controller_the_replicas_show_which_id_to_elect() {
+    let mut cluster = Cluster::start(1);
+    let [mut a, mut b] = cluster.group(&[]);
+    a.connect().store(&["kept"]);
+    let id_of = |it: &Replica| {
+        it.connect().call(code::GET_EPOCHS, &(), &[]).json::<BrokerEpochs>().replica_id.unwrap()
+    };
+    let ids = [&a, &b].map(id_of);
+    cluster.crash_controller(0);
+    std::fs::remove_dir_all(cluster.path("controller")).unwrap();
+    b.restart();
+    a.restart();
+    until(|| cluster.route() == [(ids[0], a.address()), (ids[1], b.address())].into());
+
+    let empty = cluster.replica(&[]).started();
+    cluster.start_controller(0);
+    until(|| cluster.elect(ids[0] as i64).code == SUCCESS);
+    cluster.elect(0).refused(CANNOT_ELECT, "ids start at 1");
+    cluster.await_set(&[&a, &b, &empty]);
+    assert_eq!(a.bodies(), ["kept"]);
 }

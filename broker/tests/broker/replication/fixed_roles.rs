@@ -206,3 +206,28 @@ fn a_copy_of_a_slaves_folder_starts_as_the_master() {
     assert_eq!([master.bodies(), slave.bodies()], [["a", "b", "c"]; 2]);
     assert_eq!(cluster.route()[&0], master.address());
 }
+
+#[test]
+fn a_master_that_got_half_of_its_log_back_takes_nothing_from_its_slave() {
+    let cluster = Cluster::start(0);
+    let (mut master, mut slave) = pair(&cluster, &[]);
+    master.connect().store_numbers(0, 10_000);
+    master.stop();
+    slave.restart();
+    fs::remove_dir_all(master.root()).unwrap();
+    slave.ha.lose_after(400_000);
+    std::thread::scope(|scope| {
+        let start = scope.spawn(|| master.try_start());
+        until(|| slave.ha.has_lost());
+        slave.crash();
+        slave.ha.heal();
+        assert!(start.join().unwrap().is_err());
+    });
+    // Spares the wait for that slave.
+    fs::remove_file(master.root().join("replicas.json")).ok();
+    until(|| cluster.route().is_empty());
+    master.start();
+    slave.start();
+    slave.await_trouble("wrong brokerName or storePathRootDir");
+    assert_eq!(slave.connect().max_offset(), 10_000);
+}

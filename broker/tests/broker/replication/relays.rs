@@ -2,7 +2,10 @@
 
 use std::thread;
 
-use apogee_remoting::protocol::{pull::Pull, status::SUCCESS};
+use apogee_remoting::protocol::{
+    pull::Pull,
+    status::{NO_TOPIC, SUCCESS},
+};
 
 use super::*;
 
@@ -86,4 +89,16 @@ fn a_master_that_stops_hands_over_first_and_forwards_when_it_is_back() {
     assert_eq!(a.connect().send(&message(), "forwarded").code, SUCCESS);
     sent.push("forwarded".into());
     assert_eq!(b.bodies(), sent);
+}
+
+#[test]
+fn a_lone_master_that_returns_on_a_new_disk_does_not_relay_to_itself() {
+    let mut cluster = Cluster::start(1);
+    let [mut a] = cluster.group(&[]);
+    a.stop();
+    std::fs::remove_dir_all(a.root()).unwrap();
+    a.start();
+    until(|| cluster.set().behind.iter().any(|it| it.is_alive));
+    cluster.crash_controller(0);
+    a.connect().pull(&pull(0)).refused(NO_TOPIC, TOPIC);
 }

@@ -98,3 +98,40 @@ fn readers_are_steered_by_their_group_and_by_how_far_behind_they_are() {
         }
     }
 }
+
+#[test]
+fn of_two_slaves_commits_the_later_wins_though_it_arrives_after_the_other_was_written() {
+    let cluster = Cluster::start(0);
+    let (master, first) = pair(&cluster, &[]);
+    let mut second = cluster.slave(2, &[]).started();
+    master.connect().store_numbers(0, 10);
+    second.await_copy_of(&master);
+    master.ha.cut();
+    first.connect().commit(0, 7).ok();
+    // Commits travel as ages, so two must be further apart than a delay on the way.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    second.connect().commit(0, 4).ok();
+    second.stop();
+    master.ha.heal();
+    until(|| master.connect().committed(0) == Some(7));
+    second.start();
+    until(|| master.connect().committed(0) == Some(4));
+}
+
+#[test]
+fn a_slave_that_is_far_behind_tells_no_consumer_its_old_offset() {
+    let cluster = Cluster::start(0);
+    let master = cluster.master(&[]);
+    let mut wire = master.connect();
+    wire.store_numbers(0, 10_000);
+    master.ha.lose_after(400_000);
+    let slave = cluster.slave(1, &[("haMaxGapNotInSync", "1000")]).started();
+    until(|| slave.log_end().0 > 0);
+    let ask = Fields(&[("consumerGroup", GROUP), ("topic", TOPIC), ("queueId", "0")]);
+    assert!(slave.connect().try_call(code::GET_COMMITTED_OFFSET, &ask, &[]).is_none());
+    wire.commit(0, 9000).ok();
+    until(|| master.ha.has_lost());
+    master.ha.heal();
+    until(|| slave.log_end() == master.log_end());
+    until(|| slave.connect().committed(0) == Some(9000));
+}

@@ -4,6 +4,7 @@
 use std::{
     io,
     path::Path,
+    pin::pin,
     sync::{Arc, atomic::Ordering},
     thread,
     time::{Duration, Instant},
@@ -260,13 +261,20 @@ impl Shared {
         mood: &mut watch::Receiver<Mood>,
         mut note: impl FnMut(Option<String>),
     ) -> String {
-        let (limit, mut seen) = (self.candidacy.period + self.candidacy.timeout / 2, None);
+        let Candidacy { period, timeout, .. } = self.candidacy;
+        let (limit, mut seen, mut answered) = (period + timeout / 2, None, Instant::now());
         loop {
             let report = json::to_standard_vec(&self.report(&mood.borrow_and_update(), seen));
+            let mut call = pin!(connection.call(code::REPORT, &(), &report, limit));
             let reply = tokio::select! {
-                reply = connection.call(code::REPORT, &(), &report, limit) => reply,
-                _ = mood.changed() => continue,
+                reply = &mut call => reply,
+                // More reports from a master that cannot hear would only delay its successor.
+                _ = mood.changed() => match answered.elapsed() < period + timeout / 4 {
+                    true => continue,
+                    false => call.await,
+                },
             };
+            answered = Instant::now();
             let view = match reply {
                 Ok(reply) if reply.code == status::SUCCESS => {
                     reply.json::<View>().map_err(|it| it.to_string())
@@ -281,7 +289,7 @@ impl Shared {
                 }
                 Err(trouble) => {
                     note(Some(trouble));
-                    sleep(self.candidacy.period).await;
+                    sleep(period).await;
                 }
             }
         }

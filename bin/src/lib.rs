@@ -1,47 +1,26 @@
 //! What the programs share: logging, config, signals and the exit status.
 
+pub mod installation;
+mod logging;
+mod setup;
+
 use std::{
-    env,
     fmt::Display,
-    io::{self, IsTerminal, Write},
-    path::Path,
+    io::{self, Write},
     process::ExitCode,
 };
 
 use apogee_admin::commands::printable;
-use apogee_common::config::{ConfigError, Settings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+pub use setup::Setup;
 use tokio::{
     runtime::{self, Runtime},
     signal::unix::{Signal, SignalKind, signal},
 };
-use tracing::Level;
 
 /// A `main` only prints its error, so any will do.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
-
-/// Logs to standard error, from the level in `APOGEE_LOG` up.
-pub fn start_logging() -> Outcome {
-    let level = match env::var("APOGEE_LOG") {
-        Ok(level) if !level.is_empty() => {
-            level.parse().map_err(|error| format!("APOGEE_LOG: {error}"))?
-        }
-        _ => Level::INFO,
-    };
-    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(colour);
-    // Reporting a failed write would panic on the same closed stream.
-    log.log_internal_errors(false).with_target(false).with_max_level(level).init();
-    Ok(())
-}
-
-/// The file's settings, with its warnings logged; or the defaults.
-pub fn load_config<C: Settings>(file: Option<&Path>) -> Result<C, ConfigError> {
-    let Some(file) = file else { return Ok(C::default()) };
-    let (config, warnings) = C::load(file)?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(config)
-}
 
 /// The runtime for a broker with this many reactor threads.
 pub fn broker_runtime(threads: usize) -> io::Result<Runtime> {
@@ -67,6 +46,22 @@ pub fn say(text: impl Display) -> io::Result<()> {
     }
 }
 
+/// Says that a server is ready: in its log's file, on standard output and to systemd.
+pub fn announce(news: impl Display) -> io::Result<()> {
+    let news = news.to_string();
+    news.lines().for_each(logging::copy_news);
+    say(format_args!("{news}\n"))?;
+    notify(NotifyState::Ready);
+    Ok(())
+}
+
+/// Does nothing unless systemd has set `NOTIFY_SOCKET`.
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot notify systemd at NOTIFY_SOCKET: {error}");
+    }
+}
+
 /// SIGTERM and SIGINT. Create it before saying that the server is ready, so that none is missed.
 pub struct StopSignals([Signal; 2]);
 
@@ -82,12 +77,15 @@ impl StopSignals {
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
+        notify(NotifyState::Stopping);
     }
 }
 
 /// Prints the error, if any, as one line on standard error.
 pub fn exit(outcome: Outcome) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    _ = writeln!(io::stderr(), "error: {}", printable(&error.to_string()));
+    let error = error.to_string();
+    logging::copy_failure(printable(&error));
+    _ = writeln!(io::stderr(), "error: {}", printable(&error));
     ExitCode::FAILURE
 }

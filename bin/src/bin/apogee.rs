@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use apogee::{Outcome, StopSignals};
+use apogee::{Outcome, Setup, StopSignals};
 use apogee_broker::{Broker, OpenError, StartError, config::BrokerConfig};
 use apogee_controller::{Controller, ControllerConfig, Node, StoreError};
 use apogee_namesrv::{NameServer, NameServerConfig};
@@ -38,7 +38,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Outcome {
-    apogee::start_logging()?;
+    Setup::read(None)?.start_logging("apogee")?;
     let loopback = Ipv4Addr::LOCALHOST;
     let name_server = NameServerConfig {
         bind_address: loopback.into(),
@@ -107,14 +107,14 @@ async fn serve(
     if timeout(ELECTION_PATIENCE, broker.became_master()).await.is_err() {
         tracing::warn!("the broker has not been made master, so it takes no messages yet");
     }
-    apogee::say(format_args!(
+    apogee::announce(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\
          \n  broker       {}\
          \n  controller   {}\
          \n  data         {}\n\
          \nTry this in another terminal:\n\
-         \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n\n",
+         \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n",
         broker.address(),
         controller.address(),
         data.display(),

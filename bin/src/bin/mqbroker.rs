@@ -1,6 +1,6 @@
 use std::{env, path::PathBuf, process::ExitCode};
 
-use apogee::{Outcome, StopSignals};
+use apogee::{Outcome, Setup, StopSignals};
 use apogee_broker::{Broker, config::BrokerConfig};
 use apogee_common::config::Settings;
 use clap::Parser;
@@ -12,7 +12,7 @@ struct Args {
     /// Java properties, or TOML if the name ends in .toml
     #[arg(short = 'c', long = "configFile", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Name servers, as host:port;host:port [default: the file's namesrvAddr, else NAMESRV_ADDR]
+    /// Name servers, as host:port;host:port [default: the key namesrvAddr, else NAMESRV_ADDR]
     #[arg(short = 'n', long = "namesrvAddr", value_name = "ADDRS")]
     name_servers: Option<String>,
     /// Print every key with its value, and exit
@@ -25,16 +25,17 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Outcome {
-    apogee::start_logging()?;
-    let mut config: BrokerConfig = apogee::load_config(args.config.as_deref())?;
+    let mut setup = Setup::read(args.config.as_deref())?;
+    let mut config: BrokerConfig = setup.settings()?;
     let from_environment = env::var("NAMESRV_ADDR").ok().filter(|_| config.namesrv_addr.is_empty());
     let given = args.name_servers.map(|list| ("-n", list));
     if let Some((source, list)) = given.or(from_environment.map(|list| ("NAMESRV_ADDR", list))) {
         config.set("namesrvAddr", &list).map_err(|error| format!("{source}: {error}"))?;
     }
     if args.print {
-        return Ok(apogee::say(config.to_properties())?);
+        return setup.print(&config.to_properties());
     }
+    setup.start_logging("broker")?;
     apogee::broker_runtime(config.server_selector_threads)?.block_on(serve(config))
 }
 
@@ -45,8 +46,8 @@ async fn serve(config: BrokerConfig) -> Outcome {
     let name_servers = if name_servers.is_empty() { "not set" } else { &name_servers };
     // Scripts written for RocketMQ wait for these words.
     let address = broker.address();
-    apogee::say(format_args!(
-        "The broker[{name}, {address}] boot success. name server is {name_servers}\n"
+    apogee::announce(format_args!(
+        "The broker[{name}, {address}] boot success. name server is {name_servers}"
     ))?;
     Ok(broker.run_until(stop.received()).await?)
 }

@@ -1,6 +1,6 @@
 use std::{path::PathBuf, process::ExitCode};
 
-use apogee::{Outcome, StopSignals};
+use apogee::{Outcome, Setup, StopSignals};
 use apogee_common::config::Settings;
 use apogee_controller::{Controller, ControllerConfig};
 use clap::Parser;
@@ -23,16 +23,17 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn run(args: Args) -> Outcome {
-    apogee::start_logging()?;
-    let config: ControllerConfig = apogee::load_config(args.config.as_deref())?;
+    let mut setup = Setup::read(args.config.as_deref())?;
+    let config: ControllerConfig = setup.settings()?;
     if args.print {
-        return Ok(apogee::say(config.to_properties())?);
+        return setup.print(&config.to_properties());
     }
+    setup.start_logging("controller")?;
     let mut stop = StopSignals::listen()?;
     let controller = Controller::start(config).await?;
     // Scripts written for RocketMQ wait for these words.
     let address = controller.address();
-    apogee::say(format_args!("The Controller Server boot success. address {address}\n"))?;
+    apogee::announce(format_args!("The Controller Server boot success. address {address}"))?;
     tokio::select! {
         () = stop.received() => {}
         failure = controller.failed() => return Err(failure.into()),

@@ -1,10 +1,7 @@
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
-use apogee::{Outcome, StopSignals};
-use apogee_common::config::{ConfigError, Settings};
+use apogee::{Outcome, Setup, StopSignals};
+use apogee_common::config::Settings;
 use apogee_controller::{Controller, ControllerConfig};
 use apogee_namesrv::{NameServer, NameServerConfig};
 use clap::Parser;
@@ -27,14 +24,17 @@ fn main() -> ExitCode {
 
 #[tokio::main(worker_threads = 2)]
 async fn run(args: Args) -> Outcome {
-    apogee::start_logging()?;
-    let (config, controller) = load(args.config.as_deref())?;
+    let mut setup = Setup::read(args.config.as_deref())?;
+    let config: NameServerConfig = setup.settings()?;
+    let controller: Option<ControllerConfig> =
+        config.enable_controller.then(|| setup.settings()).transpose()?;
     if args.print {
         let own = config.to_properties();
         let others = controller.map(|config| config.to_properties()).unwrap_or_default();
         let others = others.split_inclusive('\n').filter(|line| !own.contains(line));
-        return Ok(apogee::say(format_args!("{own}{}", others.collect::<String>()))?);
+        return setup.print(&format!("{own}{}", others.collect::<String>()));
     }
+    setup.start_logging("namesrv")?;
     let mut stop = StopSignals::listen()?;
     let server = NameServer::start(config).await?;
     let controller = match controller {
@@ -42,10 +42,12 @@ async fn run(args: Args) -> Outcome {
         None => None,
     };
     // Scripts written for RocketMQ wait for these words.
-    apogee::say(format_args!("The Name Server boot success. address {}\n", server.address()))?;
+    let mut news = format!("The Name Server boot success. address {}", server.address());
+    if let Some(address) = controller.as_ref().map(Controller::address) {
+        news += &format!("\nThe ControllerManager boot success. address {address}");
+    }
+    apogee::announce(news)?;
     if let Some(controller) = controller {
-        let address = controller.address();
-        apogee::say(format_args!("The ControllerManager boot success. address {address}\n"))?;
         tokio::select! {
             () = stop.received() => controller.stop().await,
             failure = controller.failed() => {
@@ -58,20 +60,4 @@ async fn run(args: Args) -> Outcome {
     }
     server.stop().await;
     Ok(())
-}
-
-/// Reads both roles' keys from one file, and warns of the lines that neither takes.
-fn load(file: Option<&Path>) -> Result<(NameServerConfig, Option<ControllerConfig>), ConfigError> {
-    let Some(file) = file else { return Ok(Default::default()) };
-    let (config, warnings) = NameServerConfig::load(file)?;
-    let controller = config.enable_controller.then(|| ControllerConfig::load(file)).transpose()?;
-    let controller = controller.map(|(config, _)| config);
-    let places = controller.iter().flat_map(|config| config.origins.values());
-    let taken: Vec<_> = places.map(|place| format!("{place}: ")).collect();
-    for warning in warnings.iter().map(ToString::to_string) {
-        if !taken.iter().any(|place| warning.starts_with(place)) {
-            tracing::warn!("{warning}");
-        }
-    }
-    Ok((config, controller))
 }

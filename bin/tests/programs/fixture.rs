@@ -79,6 +79,16 @@ impl Folder {
         self.configured(env!("CARGO_BIN_EXE_mqbroker"), usual, keys)
     }
 
+    /// A server of each role, with these keys.
+    pub fn servers(&self, keys: &str) -> [(&'static str, Command); 3] {
+        let controller = format!("controllerDLegerPeers=n0-127.0.0.1:0 {keys}");
+        [
+            ("namesrv", self.mqnamesrv(keys)),
+            ("controller", self.mqcontroller(&controller)),
+            ("broker", self.mqbroker(keys)),
+        ]
+    }
+
     fn configured(&self, path: &str, usual: &str, own: &str) -> Command {
         let all = ["bindAddress=127.0.0.1 listenPort=0", usual, own];
         let pairs = all.iter().flat_map(|keys| keys.split_whitespace());
@@ -135,6 +145,10 @@ impl Process {
         let output = self.output();
         let words = output.split([' ', ']', '\n']);
         words.filter(|word| word.starts_with("127.")).map(Into::into).collect()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn signal(&self, signal: Signal) {

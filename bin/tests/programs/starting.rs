@@ -48,6 +48,21 @@ fn name_servers_come_from_the_flag_then_the_file_then_the_environment() {
 }
 
 #[test]
+fn every_server_takes_keys_from_the_environment_over_its_file() {
+    let folder = Folder::new();
+    for mut command in [folder.mqbroker(""), folder.mqnamesrv(""), folder.mqcontroller("")] {
+        assert_eq!(setting(command.env("APOGEE_bindAddress", "::1"), "bindAddress"), "::1");
+        refused(command.env("APOGEE_bindAddress", "here"), "APOGEE_bindAddress: ");
+    }
+    let mut both = folder.run(MQNAMESRV);
+    both.env("APOGEE_enableControllerInNamesrv", "true").env("APOGEE_controllerDLegerGroup", "g");
+    let mut process = Process::spawn(both.arg("-p"));
+    assert_eq!((process.wait().success(), &*process.log()), (true, ""));
+    assert!(process.output().contains("controllerDLegerGroup=g\n"));
+    refused(folder.mqbroker("").env("APOGEE_brokerId", "1"), "APOGEE_brokerId: ");
+}
+
+#[test]
 fn the_home_is_rocketmq_home_or_else_above_the_program_that_a_link_leads_to() {
     for path in [MQBROKER, MQNAMESRV] {
         let folder = Folder::new();
@@ -81,6 +96,7 @@ fn the_samples_load_without_a_warning_and_stay_on_loopback() {
     assert!(samples.iter().any(|sample| sample.ends_with("quick-start/namesrv.conf")));
     for sample in samples {
         let path = match sample.file_name().unwrap().to_str().unwrap() {
+            name if name.ends_with(".service") || name.ends_with(".yaml") => continue,
             name if name.starts_with("broker") => MQBROKER,
             name if name.starts_with("namesrv") => MQNAMESRV,
             name if name.starts_with("controller") => env!("CARGO_BIN_EXE_mqcontroller"),

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    os::unix::net::UnixDatagram,
 };
 
 use apogee_client::{Client, Message, SendStatus};
@@ -24,6 +25,25 @@ fn either_signal_stops_each_server_cleanly() {
         for store in ["store", "apogee-data/store"].map(|store| folder.join(store)) {
             assert!(store.join("apogee.toml").exists() && !store.join("abort").exists());
         }
+    }
+}
+
+#[test]
+fn each_server_tells_systemd_when_it_is_ready_and_when_it_is_stopping() {
+    let folder = Folder::new();
+    let systemd = UnixDatagram::bind(folder.join("notify")).unwrap();
+    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+    let heard = || {
+        let mut state = [0; 64];
+        let length = systemd.recv(&mut state).unwrap();
+        String::from_utf8_lossy(&state[..length]).trim().to_owned()
+    };
+    for (_, mut command) in folder.servers("") {
+        let mut server = Process::spawn(command.env("NOTIFY_SOCKET", folder.join("notify")));
+        assert_eq!(heard(), "READY=1");
+        assert!(server.output().contains("boot success"));
+        assert!(server.stop(Signal::TERM).success());
+        assert_eq!(heard(), "STOPPING=1");
     }
 }
 

@@ -6,24 +6,33 @@ use std::{fmt, io};
 
 use super::file::{MAX_ENTRIES, MAX_FILE_BYTES};
 
-/// A config file, or one line of it.
+/// Where a setting was written.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Place {
-    pub file: Arc<Path>,
-    /// Counted from 1.
-    pub line: Option<usize>,
+pub enum Place {
+    /// A config file, or one line of it, counted from 1.
+    File { path: Arc<Path>, line: Option<usize> },
+    /// A variable of the environment.
+    Variable(String),
 }
 
 impl Place {
     pub(super) fn at_line(&self, line: Option<usize>) -> Self {
-        Self { file: self.file.clone(), line }
+        match self {
+            Self::File { path, .. } => Self::File { path: path.clone(), line },
+            Self::Variable(_) => self.clone(),
+        }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.file.to_string_lossy().replace(char::is_control, "\u{fffd}"))?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+        match self {
+            Self::File { path, line } => {
+                write!(f, "{}", path.to_string_lossy().replace(char::is_control, "\u{fffd}"))?;
+                line.map_or(Ok(()), |line| write!(f, ":{line}"))
+            }
+            Self::Variable(name) => f.write_str(name),
+        }
     }
 }
 
@@ -31,7 +40,7 @@ impl fmt::Display for Place {
 #[derive(Debug, thiserror::Error)]
 #[error("{}{problem}", place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default())]
 pub struct ConfigError {
-    /// Absent when the value did not come from a file.
+    /// Absent when the value came from neither a file nor a variable.
     pub place: Option<Place>,
     pub problem: Problem,
 }

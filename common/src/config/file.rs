@@ -14,7 +14,7 @@ pub(super) const MAX_FILE_BYTES: usize = 256 * 1024;
 pub(super) const MAX_ENTRIES: usize = 2000;
 const MAX_KEY_BYTES: usize = 100;
 
-/// One setting of a file.
+/// One setting of a file or of the environment.
 pub(super) struct Entry {
     pub place: Place,
     pub key: String,
@@ -38,7 +38,7 @@ impl Entry {
 
 /// The settings of the file at `path`, in the file's order.
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
-    let file = Place { file: path.into(), line: None };
+    let file = Place::File { path: path.into(), line: None };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|source| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))

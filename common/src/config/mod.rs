@@ -1,7 +1,8 @@
 //! Config files: RocketMQ's `broker.conf` and `namesrv.properties`, or the same keys in TOML.
 //!
 //! A program declares its keys once with [`settings!`](crate::settings), each with its
-//! [`syntax`]. The [`Settings`] trait then loads, prints and sets them by name.
+//! [`syntax`]. The [`Settings`] trait then loads, prints and sets them by name, and
+//! [`Sources`] lays the environment over a file.
 //!
 //! ```
 //! use std::time::Duration;
@@ -23,10 +24,12 @@
 //! # Ok::<(), apogee_common::config::ConfigError>(())
 //! ```
 
+mod environment;
 mod error;
 mod file;
 mod homes;
 mod settings;
+mod sources;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
@@ -35,4 +38,5 @@ mod warning;
 pub use error::{ConfigError, Place, Problem};
 pub use homes::{rocketmq_home, user_home};
 pub use settings::{Key, Origins, Settings};
+pub use sources::Sources;
 pub use warning::Warning;

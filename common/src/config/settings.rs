@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::syntax::Expected;
-use super::{ConfigError, Place, Problem, Warning, file};
+use super::{ConfigError, Place, Problem, Sources, Warning};
 
 /// Declares a config struct with public fields, its `Default` and its [`Settings`].
 ///
@@ -61,7 +61,7 @@ macro_rules! settings {
     (@value $config:ident.$field:ident, $effective:ident) => { Some($config.$effective()) };
 }
 
-/// The line that set each key, by the key's name.
+/// The line or variable that set each key, by the key's name.
 pub type Origins = BTreeMap<&'static str, Place>;
 
 /// One key of the config struct `C`.
@@ -73,15 +73,17 @@ pub struct Key<C> {
 }
 
 impl<C: Settings> Key<C> {
-    fn find(name: &str) -> Option<&'static Self> {
+    pub(super) fn find(name: &str) -> Option<&'static Self> {
         let same = |spelling: &&str| spelling.eq_ignore_ascii_case(name);
         C::KEYS.iter().find(|key| same(&key.name) || key.old_names.iter().any(same))
     }
 
-    fn assign(&self, config: &mut C, text: &str) -> Result<(), Problem> {
+    pub(super) fn assign(&self, config: &mut C, text: &str) -> Result<(), Problem> {
         let text = text.trim();
         let parsed = if text.contains(char::is_control) {
             Err(r"no control characters; write \\ for a \".into())
+        } else if text.contains(char::REPLACEMENT_CHARACTER) {
+            Err("valid UTF-8".into())
         } else if text.starts_with(['"', '\'', '“', '‘']) {
             Err("a value without quotes".into())
         } else {
@@ -103,26 +105,9 @@ pub trait Settings: Default + 'static {
     /// The defaults, overlaid with a file: TOML if its name ends in `.toml`, else Java properties.
     /// The caller shows the warnings.
     fn load(path: &Path) -> Result<(Self, Vec<Warning>), ConfigError> {
-        let mut config = Self::default();
-        let mut warnings = Vec::new();
-        for entry in file::read(path)? {
-            let Some(key) = Key::<Self>::find(&entry.key) else {
-                warnings.push(Warning::ignored(entry, Self::KEYS.iter().map(|key| key.name)));
-                continue;
-            };
-            let earlier = (key.show)(&config);
-            key.assign(&mut config, &entry.value).map_err(|problem| problem.at(&entry.place))?;
-            let value = (key.show)(&config);
-            if let Some(place) = config.origins_mut().insert(key.name, entry.place.clone())
-                && value != earlier
-            {
-                let (key, earlier_place) = (key.name, Box::new(place));
-                return Err(
-                    Problem::Conflict { key, value, earlier, earlier_place }.at(&entry.place)
-                );
-            }
-        }
-        Ok((config, warnings))
+        let mut sources = Sources::default();
+        sources.add_file(path)?;
+        Ok((sources.settings()?, sources.warnings()))
     }
 
     /// Sets one key from text. After an error nothing has changed.

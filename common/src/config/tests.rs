@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::Settings;
 use super::syntax::*;
+use super::{Settings, Sources};
 
 crate::settings! {
     pub struct Sample {
@@ -136,6 +136,60 @@ fn set_changes_one_key_or_nothing() {
     assert_eq!(config.keep, Duration::from_secs(7200));
     let error = config.set("nothing", "1").unwrap_err();
     assert_eq!(error.to_string(), "\"nothing\" is not a key that can be set");
+}
+
+/// The config and the warnings from `CLEAN` under these variables, or the error.
+fn overlaid(variables: &[(&str, &str)]) -> Result<(Sample, Vec<String>), String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CLEAN).unwrap();
+    let mut sources = Sources::default();
+    sources.add_file(file.path()).unwrap();
+    sources.add_environment(variables.iter().map(|&(name, value)| (name.into(), value.into())));
+    let config = sources.settings().map_err(|error| error.to_string())?;
+    Ok((config, sources.warnings().iter().map(ToString::to_string).collect()))
+}
+
+#[test]
+fn a_variable_overrides_the_file_in_any_spelling_of_its_key() {
+    let variables =
+        [("APOGEE_listenPort", " 7 "), ("APOGEE_MAPEDFILESIZE", "256"), ("APOGEE_storePath", "")];
+    let (config, warnings) = overlaid(&variables).unwrap();
+    assert_eq!((config.port, config.size, &config.path, config.trace), (7, 256, &None, true));
+    assert_eq!(warnings, [""; 0]);
+    let refusal = config.refuse("listenPort", "no").to_string();
+    assert_eq!(refusal, "APOGEE_listenPort: listenPort=7 is refused: no");
+}
+
+#[test]
+fn errors_and_warnings_name_the_variable() {
+    let error = overlaid(&[("APOGEE_traceOn", "yes")]).unwrap_err();
+    assert_eq!(error, "APOGEE_traceOn: traceOn cannot be \"yes\": expected true or false");
+    let error = overlaid(&[("APOGEE_listenPort", "1"), ("APOGEE_LISTENPORT", "2")]).unwrap_err();
+    assert!(error.starts_with("APOGEE_listenPort: ") && error.contains("at APOGEE_LISTENPORT"));
+    let (config, warnings) =
+        overlaid(&[("APOGEE_LISTEN_PORT", "1"), ("APOGEE_zzz", "s3cret")]).unwrap();
+    let expected = [
+        "APOGEE_LISTEN_PORT: unknown key LISTEN_PORT is ignored; did you mean APOGEE_listenPort?",
+        "APOGEE_zzz: unknown key zzz is ignored",
+    ];
+    assert_eq!(warnings, expected);
+    assert_eq!(config.port, 8876);
+}
+
+#[test]
+fn the_log_level_and_the_service_variables_of_kubernetes_are_no_settings() {
+    let (config, warnings) = overlaid(&[
+        ("APOGEE_LOG", "debug"),
+        ("listenPort", "1"),
+        ("APOGEE_PORT", "tcp://10.0.0.1:9876"),
+        ("APOGEE_LISTEN_PORT", "tcp://10.0.0.1:9876"),
+        ("APOGEE_PORT_9876_TCP", "tcp://10.0.0.1:9876"),
+        ("APOGEE_BROKER_A_0_PORT_30901_TCP_ADDR", "10.0.0.1"),
+        ("APOGEE_SERVICE_HOST", "10.0.0.1"),
+        ("APOGEE_NAMESRV_SERVICE_PORT_MAIN", "9876"),
+    ])
+    .unwrap();
+    assert_eq!((config.to_properties(), warnings), (CLEAN.to_owned(), vec![]));
 }
 
 proptest! {

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use super::Place;
+use super::environment::PREFIX;
 use super::file::Entry;
 
 /// The keys of RocketMQ's broker, name server and controller, from 4.9 to 5.5.
 const ROCKETMQ_KEYS: &str = include_str!("rocketmq_keys.txt");
 
-/// A line of a config file that was ignored. It never holds the line's value, which may be a secret.
+/// A line or a variable that was ignored. It never holds the value, which may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
     place: Place,
@@ -18,11 +19,12 @@ pub struct Warning {
 impl Warning {
     pub(super) fn ignored(entry: Entry, honoured: impl Iterator<Item = &'static str>) -> Self {
         let Entry { place, key, value } = entry;
+        let prefix = if matches!(place, Place::Variable(_)) { PREFIX } else { "" };
         let message = if ROCKETMQ_KEYS.lines().any(|known| known.eq_ignore_ascii_case(&key)) {
             format!("{key} is a RocketMQ key that has no effect here")
         } else if let Some(nearest) = nearest(&key, honoured.chain(ROCKETMQ_KEYS.lines())) {
-            format!("unknown key {key} is ignored; did you mean {nearest}?")
-        } else if value.is_empty() {
+            format!("unknown key {key} is ignored; did you mean {prefix}{nearest}?")
+        } else if value.is_empty() && prefix.is_empty() {
             // A lone word may be the wrapped end of a secret.
             "a line with no known key and no value is ignored".to_owned()
         } else {

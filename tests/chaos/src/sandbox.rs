@@ -10,7 +10,7 @@ use std::{
 
 use crate::{Error, Options};
 
-const MARK: &str = "APOGEE_CHAOS_SANDBOX";
+const MARK: &str = "IN_APOGEE_CHAOS_SANDBOX";
 
 pub fn is_inside() -> bool {
     process::id() == 1 && env::var_os(MARK).is_some()

@@ -23,7 +23,7 @@ pub enum StartError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Listen(#[from] ListenError),
-    #[error("brokerIP1 is {0:?}, which has no address")]
+    #[error("the host of {0} has no IP address; correct brokerIP1, or the first of advertisedListeners")]
     Host(String),
     #[error(transparent)]
     Open(#[from] OpenError),

@@ -77,6 +77,7 @@ impl Capabilities {
             cluster: config.broker_cluster_name.clone(),
             broker_name: config.broker_name.clone(),
             address: config.address(),
+            listeners: config.advertised_listeners.clone(),
             ha_address: config.ha_address(),
             period: config.register_name_server_period,
             limit: config.register_broker_timeout,

@@ -18,7 +18,7 @@ pub struct Ports {
 impl Ports {
     /// Puts the ports that the kernel has picked, if any, into `config`.
     pub fn bind(config: &mut BrokerConfig) -> Result<Self, ListenError> {
-        let bind = |port| Listener::bind(SocketAddr::new(config.bind_address, port));
+        let bind = |port| Listener::bind(SocketAddr::new(config.listen_ip(), port));
         let all = || {
             let main = bind(config.listen_port)?;
             let vip = bind(main.address().port().saturating_sub(VIP_DISTANCE))?;

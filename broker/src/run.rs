@@ -53,7 +53,10 @@ impl Run {
         adjust: impl FnOnce(&mut Options),
     ) -> Result<Self, StartError> {
         let ports = Ports::bind(&mut config)?;
-        let host = resolve(&config.broker_ip1, config.listen_port).await?;
+        let host = resolve(&config.address()).await?;
+        if config.overrides_broker_ip1() {
+            tracing::warn!("brokerIP1 has no effect, because advertisedListeners is set");
+        }
         if config.bind_address.is_loopback() && !host.ip().is_loopback() {
             tracing::warn!(
                 "clients will be sent to {host}, but the broker listens on loopback only; \
@@ -219,7 +222,7 @@ fn candidacy(config: &BrokerConfig, options: &Options) -> Candidacy {
 }
 
 /// The address for message ids. IPv4 if there is one, because C++ clients misread the other.
-async fn resolve(host: &str, port: u16) -> Result<SocketAddr, StartError> {
-    let addresses = lookup_host((host.trim_matches(['[', ']']), port)).await.into_iter().flatten();
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| StartError::Host(host.into()))
+async fn resolve(address: &str) -> Result<SocketAddr, StartError> {
+    let found = lookup_host(address).await.into_iter().flatten();
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| StartError::Host(address.into()))
 }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use apogee_common::{Timestamp, TopicName, TopicSettings, record::crc};
+use apogee_common::{Timestamp, TopicName, TopicSettings, config::listeners::Listeners, record::crc};
 use apogee_remoting::{
     client::{CallError, Connection},
     json,
@@ -53,6 +53,8 @@ pub struct RegistrarConfig {
     pub broker_name: String,
     /// Where clients reach the broker, as `host:port`.
     pub address: String,
+    /// Where the clients of each listener reach it.
+    pub listeners: Listeners<String>,
     /// Where slaves reach it.
     pub ha_address: String,
     pub period: Duration,
@@ -232,6 +234,7 @@ impl Link {
             compressed: false,
             body_crc: crc(&body),
             complete,
+            listeners: config.listeners.clone(),
         };
         success(connection.call(code::REGISTER_BROKER, &request, &body, config.limit).await?)
             .map(drop)

@@ -33,6 +33,7 @@ fn start(name_servers: &[String], names: &[&str]) -> (Registrar, watch::Sender<L
         cluster: "c".into(),
         broker_name: "b".into(),
         address: "127.0.0.1:1".into(),
+        listeners: Default::default(),
         ha_address: "127.0.0.1:2".into(),
         period: PATIENCE * 10,
         limit: PATIENCE * 10,

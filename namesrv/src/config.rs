@@ -7,7 +7,7 @@ use std::{
 };
 
 use apogee_common::config::{
-    ConfigError, Settings, rocketmq_home,
+    ConfigError, Settings, listeners::{Listeners, PerListener}, rocketmq_home,
     syntax::{FLAG, FilePath, Ip, Millis, Number, Seconds},
     user_home,
 };
@@ -26,6 +26,9 @@ apogee_common::settings! {
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
         /// 0 takes any free port.
         "listenPort" => listen_port: u16 = 9876, Number(0..=u16::MAX);
+        /// More ports, each of which gives the addresses that brokers have for its listener.
+        "listenerPorts" => listener_ports: Listeners<u16> = Listeners::default(),
+            PerListener(Number(0..=u16::MAX));
         /// A connection that is silent for so long is closed; zero means never.
         "serverChannelMaxIdleTimeSeconds" => max_idle: Duration = Duration::from_secs(120),
             Seconds(0..=INT_MAX);

@@ -60,6 +60,7 @@ impl Peer {
             compressed: false,
             body_crc: 0,
             complete: true,
+            listeners: Default::default(),
         };
         let topic = (&"t".parse().expect("a name"), &TopicSettings::new(2, Permission::READ_WRITE));
         let body = Registration { topics: AllTopics::new(DataVersion::default(), [topic]) };

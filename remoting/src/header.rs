@@ -2,6 +2,7 @@
 
 use apogee_common::{
     GroupName, LogOffset, MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicName,
+    config::{listeners::{ADVERTISED, Listeners}, syntax::Syntax},
 };
 
 use crate::frame::FieldWriter;
@@ -206,6 +207,9 @@ values! {
     MessageId = "an offset message id",
         |text| str::from_utf8(text).ok()?.parse().ok(),
         |value, key, out| out.plain(key, |out| value.write(out));
+    Listeners<String> = "entries of name:host:port, joined by commas",
+        |text| ADVERTISED.parse(str::from_utf8(text).ok()?).ok(),
+        |value, key, out| out.text(key, ADVERTISED.show(value).as_bytes());
 }
 
 /// A Java `long`, read from bytes to spare the UTF-8 check that `str::parse` needs.

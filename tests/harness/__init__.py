@@ -2,7 +2,7 @@
 
 `systems` knows how to launch each of the two, `cluster` starts and stops their servers,
 `groups` joins brokers as master and slaves, `wire` sends single requests, `maven` fetches
-RocketMQ's jars and `ports` finds free ports. With `tests/` on the import path:
+RocketMQ's jars, `ports` finds free ports and `gateway` maps them. With `tests/` on the import path:
 
     with Cluster(Apogee.build(), folder) as cluster:
         cluster.start_namesrv()
@@ -17,6 +17,7 @@ RocketMQ's jars and `ports` finds free ports. With `tests/` on the import path:
 """
 
 from harness.cluster import Cluster, Config, Server
+from harness.gateway import Gateway
 from harness.groups import Group, Replication
 from harness.maven import ROCKETMQ_VERSION, client_class_path, server_class_path
 from harness.project import ROOT, TARGET, HarnessError, run_tool
@@ -30,6 +31,7 @@ __all__ = [
     "Apogee",
     "Cluster",
     "Config",
+    "Gateway",
     "Group",
     "HarnessError",
     "Replication",

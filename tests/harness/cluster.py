@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+from harness.gateway import Gateway
 from harness.ports import LOOPBACK, free_port
 from harness.project import HarnessError
 from harness.systems import Program, System
@@ -125,12 +126,16 @@ class Cluster:
         self.brokers: list[Server] = []
         # Each with its address as a controller: a name server that holds one has two.
         self.controllers: dict[Server, str] = {}
+        # Servers that start while there is one get a listener "outside" behind it.
+        self.gateway: Gateway | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        if self.gateway:
+            self.gateway.close()
 
     @property
     def namesrv_addr(self) -> str:
@@ -154,6 +159,10 @@ class Cluster:
             "listenPort": free_port(),
             "kvConfigPath": str(home / "kvConfig.json"),
         }
+        if self.gateway:
+            port = free_port()
+            self.gateway.forward(home.name, port)
+            defaults = {**defaults, "listenerPorts": f"outside:{port}"}
         namesrv = Server(self.system, "mqnamesrv", home, {**defaults, **(config or {})})
         self.namesrvs.append(namesrv)
         namesrv.start()
@@ -202,6 +211,10 @@ class Cluster:
             "haListenPort": port + _HA_PORT,
             "storePathRootDir": str(home / "store"),
         }
+        if self.gateway:
+            outside = self.gateway.forward(name, port, neighbours=(_VIP_PORT,))
+            listeners = f"inside:{LOOPBACK}:{port},outside:{outside}"
+            defaults = {**defaults, "advertisedListeners": listeners}
         broker = Server(self.system, "mqbroker", home, {**defaults, **(config or {})})
         self.brokers.append(broker)
         broker.start()

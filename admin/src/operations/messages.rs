@@ -5,9 +5,9 @@ use std::{collections::VecDeque, ops::Range};
 use apogee_client::{Client, Stored};
 use apogee_common::{MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicName};
 use apogee_remoting::protocol::{MessageQueue, lookup::FindByKey};
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 
-use super::{Admin, Error, Partial, gather, masters::named_by};
+use super::{Admin, Error, Failures, Partial, gather, masters::named_by};
 
 const PULL_BATCH: u64 = 32;
 
@@ -77,8 +77,9 @@ impl Admin {
         Ok(Reader { client: &self.client, selection, queues, unread: None })
     }
 
-    /// Asks the broker that the id names. While that one is down its replicas have the message at
-    /// the same offset, but the name servers may no longer say which they are.
+    /// The host in an id is the broker's own address. The name servers do not list that through
+    /// another listener, under a host name or while the broker is down, and from outside it may
+    /// be unreachable or somebody else's. So unless they list it, it is tried last.
     pub async fn find_by_id(
         &self,
         id: MessageId,
@@ -86,20 +87,30 @@ impl Admin {
         cluster: Option<&str>,
     ) -> Result<Option<Stored>, Error> {
         let find = async |address: &str| {
-            self.client.broker(address).find_by_offset(topic, id.offset).await
-        };
-        let named = id.broker.to_string();
-        let silence = match find(&named).await {
-            Err(error) if error.is_unanswered() => error,
-            found => return Ok(found?.into_iter().next()),
+            let found = self.client.broker(address).find_by_offset(topic, id.offset).await?;
+            Ok::<_, apogee_client::Error>(found.into_iter().next())
         };
         let groups = self.brokers_in(cluster).await.unwrap_or_default();
-        let groups = named_by(id, &groups).map_or(&groups[..], std::slice::from_ref);
-        let others =
-            groups.iter().filter_map(|group| group.addresses.values().find(|at| **at != named));
-        let answers = join_all(others.map(|address| find(address))).await;
-        let mut found = answers.into_iter().flatten().flatten();
-        Ok(Some(found.find(|message| message.record().id() == id).ok_or(silence)?))
+        let owner = named_by(id, &groups);
+        // Replicas have a message at the same offset, and other groups have another there.
+        let replicas = owner.map_or(&groups[..], std::slice::from_ref).iter();
+        let mut answers: FuturesUnordered<_> =
+            replicas.flat_map(|group| group.addresses.values()).map(|at| find(at)).collect();
+        let (mut failures, named) = (Vec::new(), id.broker.to_string());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(Some(message)) if message.record().id() == id => return Ok(Some(message)),
+                Ok(_) => {}
+                Err(error) => failures.push(error.into()),
+            }
+        }
+        if owner.is_none() {
+            match find(&named).await {
+                Err(error) if error.is_unanswered() => failures.insert(0, error.into()),
+                answer => return Ok(answer?),
+            }
+        }
+        Failures(failures).check().map(|()| None)
     }
 
     /// The newest messages with the key, oldest first.

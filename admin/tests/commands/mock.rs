@@ -86,6 +86,7 @@ impl Cluster {
             cluster: "c".into(),
             broker_name: name.into(),
             address: address.to_string(),
+            listeners: Default::default(),
             ha_address: String::new(),
             period: PATIENCE,
             limit: PATIENCE,

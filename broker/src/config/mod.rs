@@ -1,5 +1,6 @@
 //! The broker's keys. `docs/configuration.md` describes them for operators.
 
+mod addresses;
 mod check;
 mod host;
 #[cfg(test)]
@@ -9,6 +10,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use apogee_common::config::listeners::{ADVERTISED, Listeners};
 use apogee_common::config::syntax::{
     Choice, DelayLevels, FLAG, FilePath, HOST, HOST_AND_PORT, HourOfDay, Hours, Ip, List, Millis,
     NAME, Number, Optional, PermissionBits, Seconds,
@@ -72,6 +74,9 @@ apogee_common::settings! {
         "brokerId" => broker_id: i64 = 0, Number(-1..=i64::MAX);
         /// The IP address or host name that clients are told to connect to.
         "brokerIP1" => broker_ip1: String = host::address().to_string(), HOST;
+        /// Where the clients of each network connect. The first takes the place of `brokerIP1`.
+        "advertisedListeners" =>
+            advertised_listeners: Listeners<String> = Listeners::default(), ADVERTISED;
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
         /// 0 takes any free port.
         "listenPort" => listen_port: u16 = 10911, Number(0..=u16::MAX);
@@ -230,25 +235,6 @@ apogee_common::settings! {
 }
 
 impl BrokerConfig {
-    /// Where clients connect, as `host:port`.
-    pub fn address(&self) -> String {
-        join(&self.broker_ip1, self.listen_port)
-    }
-
-    /// Where other replicas connect.
-    pub fn ha_address(&self) -> String {
-        join(&self.ha_host(), self.ha_port())
-    }
-
-    pub fn ha_host(&self) -> String {
-        self.broker_ip2.as_ref().unwrap_or(&self.broker_ip1).clone()
-    }
-
-    pub fn ha_port(&self) -> u16 {
-        let next = if self.listen_port == 0 { 0 } else { self.listen_port.wrapping_add(1) };
-        self.ha_listen_port.unwrap_or(next)
-    }
-
     /// How many slaves must hold a message before a master with a fixed role acknowledges it.
     pub fn awaited_slaves(&self) -> usize {
         let is_sync = self.broker_role == BrokerRole::SyncMaster && !self.enable_controller_mode;
@@ -278,8 +264,4 @@ impl BrokerConfig {
     fn or_under_root(&self, path: &Option<PathBuf>, name: &str) -> PathBuf {
         path.clone().unwrap_or_else(|| self.store_path_root_dir.join(name))
     }
-}
-
-fn join(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

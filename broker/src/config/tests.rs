@@ -63,6 +63,25 @@ fn promises_that_are_not_kept_are_refused_with_their_line() {
 }
 
 #[test]
+fn the_first_listener_is_the_brokers_own_address() {
+    let addresses = |text| {
+        let config = load(text);
+        format!("{} {} {}", config.address(), config.ha_address(), config.listen_ip())
+    };
+    for (text, expected) in [
+        ("brokerIP1=a", "a:10911 a:10912 0.0.0.0"),
+        ("brokerIP1=[::1]", "[::1]:10911 [::1]:10912 ::"),
+        ("brokerIP1=::1\nbindAddress=[::1]", "[::1]:10911 [::1]:10912 ::1"),
+        ("brokerIP1=a\nadvertisedListeners=in:b:1,out:c:2", "b:1 b:10912 0.0.0.0"),
+        ("brokerIP2=a\nadvertisedListeners=in:b:1,out:[::1]:2", "b:1 a:10912 ::"),
+    ] {
+        assert_eq!(addresses(text), expected, "{text}");
+    }
+    let overrides = |text| load(&format!("advertisedListeners=in:a:1\n{text}")).overrides_broker_ip1();
+    assert_eq!(["", "brokerIP1=a", "brokerIP1=b"].map(overrides), [false, false, true]);
+}
+
+#[test]
 fn the_sample_file_runs_on_loopback() {
     let config = load(include_str!("../../../conf/broker.conf"));
     config.check().unwrap();

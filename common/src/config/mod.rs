@@ -28,6 +28,7 @@ mod environment;
 mod error;
 mod file;
 mod homes;
+pub mod listeners;
 mod settings;
 mod sources;
 pub mod syntax;

@@ -95,7 +95,7 @@ pub const NAME: Text = Text {
 
 /// An IP address or a host name, which is not resolved here.
 pub const HOST: Text = Text {
-    accepts: |text| text.parse::<IpAddr>().is_ok() || is_host_name(text),
+    accepts: |text| Ip.parse(text).is_ok() || is_host_name(text),
     expected: "an IP address or a host name, without a port",
 };
 
@@ -107,7 +107,7 @@ pub const HOST_AND_PORT: Text = Text {
             (is_ip || is_host_name(host)) && port.parse::<u16>().is_ok_and(|port| port != 0)
         })
     },
-    expected: "host:port",
+    expected: "host:port (an IPv6 address in brackets)",
 };
 
 /// A last label of digits alone marks a mistyped IP address.
@@ -129,12 +129,14 @@ impl Syntax<String> for Text {
     }
 }
 
-/// An IPv4 or IPv6 address.
+/// An IPv4 address, or an IPv6 address with or without brackets.
 pub struct Ip;
 
 impl Syntax<IpAddr> for Ip {
     fn parse(&self, text: &str) -> Result<IpAddr, Expected> {
-        text.parse().map_err(|_| "an IP address".into())
+        let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let parsed = bracketed.map_or(text.parse(), |inner| inner.parse().map(IpAddr::V6));
+        parsed.map_err(|_| "an IP address".into())
     }
 
     fn show(&self, value: &IpAddr) -> String {

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use apogee_common::Permission;
+use apogee_common::{Permission, config::listeners::Listeners};
 use apogee_remoting::{
     protocol::{
         DataVersion,
@@ -70,6 +70,7 @@ struct Group {
 
 struct Member {
     address: String,
+    listeners: Listeners<String>,
     ha_address: String,
     connection: PeerId,
     version: DataVersion,
@@ -102,6 +103,7 @@ impl Routes {
         let is_new = earlier.is_none();
         let member = Member {
             address: broker.address.clone(),
+            listeners: broker.listeners.clone(),
             ha_address: broker.ha_address.clone(),
             connection,
             version: table.version,

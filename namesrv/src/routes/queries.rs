@@ -1,17 +1,17 @@
-//! The table as clients see it.
+//! The table as clients see it. `listener` is that of the port which they ask at, if it has one.
 
 use apogee_common::Permission;
 use apogee_remoting::protocol::route::{BrokerGroup, Clusters, Route, RouteQueues, TopicList};
 
-use super::{Group, Routes};
+use super::{Group, Member, Routes};
 
 impl Routes {
-    pub fn route(&self, topic: &str) -> Option<Route> {
+    pub fn route(&self, topic: &str, listener: Option<&str>) -> Option<Route> {
         let mut route = Route::default();
         for (name, group) in &self.groups {
             let Some(queues) = group.topics.get(topic) else { continue };
             let hidden = if group.write_wiped { Permission::WRITE } else { Permission(0) };
-            route.brokers.push(group.describe(name));
+            route.brokers.push(group.describe(name, listener));
             route.queues.push(RouteQueues {
                 broker_name: name.clone(),
                 permission: queues.permission.without(hidden),
@@ -23,14 +23,14 @@ impl Routes {
         (!route.queues.is_empty()).then_some(route)
     }
 
-    pub fn group(&self, broker_name: &str) -> Option<BrokerGroup> {
-        self.groups.get(broker_name).map(|group| group.describe(broker_name))
+    pub fn group(&self, broker_name: &str, listener: Option<&str>) -> Option<BrokerGroup> {
+        self.groups.get(broker_name).map(|group| group.describe(broker_name, listener))
     }
 
-    pub fn clusters(&self) -> Clusters {
+    pub fn clusters(&self, listener: Option<&str>) -> Clusters {
         let mut all = Clusters::default();
         for (name, group) in &self.groups {
-            all.brokers.insert(name.clone(), group.describe(name));
+            all.brokers.insert(name.clone(), group.describe(name, listener));
             all.clusters.entry(group.cluster.clone()).or_default().insert(name.clone());
         }
         all
@@ -44,23 +44,31 @@ impl Routes {
     }
 
     /// The topics that are named after clusters and brokers.
-    pub fn system_topics(&self) -> TopicList {
+    pub fn system_topics(&self, listener: Option<&str>) -> TopicList {
         let names = self.groups.iter().flat_map(|(name, group)| [name, &group.cluster]);
         let member = self.groups.values().flat_map(|group| group.members.values()).next();
         TopicList {
             topics: names.cloned().collect(),
-            broker_address: member.map(|member| member.address.clone()),
+            broker_address: member.map(|member| member.address_for(listener)),
         }
     }
 }
 
 impl Group {
-    fn describe(&self, name: &str) -> BrokerGroup {
-        let addresses = self.members.iter().map(|(id, member)| (*id, member.address.clone()));
+    fn describe(&self, name: &str, listener: Option<&str>) -> BrokerGroup {
+        let addresses = self.members.iter().map(|(id, member)| (*id, member.address_for(listener)));
         BrokerGroup {
             addresses: addresses.collect(),
             name: name.into(),
             cluster: self.cluster.clone(),
         }
+    }
+}
+
+impl Member {
+    /// Without that listener it is still listed. Otherwise the members of a consumer group would
+    /// divide different sets of queues, and nobody would see an error.
+    fn address_for(&self, listener: Option<&str>) -> String {
+        listener.and_then(|name| self.listeners.get(name)).unwrap_or(&self.address).clone()
     }
 }

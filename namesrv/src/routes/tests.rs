@@ -1,4 +1,4 @@
-use apogee_common::TopicSettings;
+use apogee_common::{TopicSettings, config::{listeners::ADVERTISED, syntax::Syntax}};
 use apogee_remoting::protocol::topics::TopicConfig;
 
 use super::*;
@@ -17,6 +17,7 @@ fn broker(name: &str, id: u64, address: &str) -> RegisterBroker {
         compressed: false,
         body_crc: 0,
         complete: true,
+        listeners: Default::default(),
     }
 }
 
@@ -44,15 +45,15 @@ fn masters_of_one_cluster_share_a_route_until_they_disconnect() {
     let mut routes = Routes::default();
     register(&mut routes, &broker("a", 0, "a:1"), &["t"], FIRST);
     register(&mut routes, &broker("b", 0, "b:1"), &["t", "u"], SECOND);
-    assert_eq!(routes.route("t").unwrap().queues.len(), 2);
-    assert_eq!(routes.clusters().clusters["c"].len(), 2);
+    assert_eq!(routes.route("t", None).unwrap().queues.len(), 2);
+    assert_eq!(routes.clusters(None).clusters["c"].len(), 2);
 
     assert_eq!(
         routes.disconnect(SECOND),
         [Departure { broker_name: "b".into(), address: "b:1".into() }]
     );
-    assert_eq!(routes.route("t").unwrap().brokers[0].master(), Some("a:1"));
-    assert_eq!(routes.route("u"), None);
+    assert_eq!(routes.route("t", None).unwrap().brokers[0].master(), Some("a:1"));
+    assert_eq!(routes.route("u", None), None);
 }
 
 #[test]
@@ -95,13 +96,13 @@ fn silence_drops_a_broker_and_a_heartbeat_breaks_it() {
     routes.hear(&identity(&master), after(100));
     assert_eq!(routes.expire(after(220)), []);
     assert_eq!(routes.expire(after(221)).len(), 1);
-    assert_eq!(routes.clusters(), Default::default());
+    assert_eq!(routes.clusters(None), Default::default());
 }
 
 #[test]
 fn a_wipe_outlasts_registrations_but_not_a_restart() {
     let (mut routes, master) = (Routes::default(), broker("a", 0, "a:1"));
-    let permission = |routes: &Routes, topic| routes.route(topic).unwrap().queues[0].permission.0;
+    let permission = |routes: &Routes, topic| routes.route(topic, None).unwrap().queues[0].permission.0;
     register(&mut routes, &master, &["t"], FIRST);
     register(&mut routes, &broker("a", 1, "a:2"), &["t"], SECOND);
     assert_eq!(routes.set_write_wiped("a", true), 1);
@@ -126,7 +127,7 @@ fn a_slave_learns_its_master_and_keeps_the_route_without_it() {
     assert_eq!(topics(&routes), ["t"]);
 
     register(&mut routes, &broker("a", 0, "a:2"), &["t"], SECOND);
-    assert_eq!(routes.group("a").unwrap().addresses, [(0, "a:2".into())].into());
+    assert_eq!(routes.group("a", None).unwrap().addresses, [(0, "a:2".into())].into());
 }
 
 #[test]
@@ -149,7 +150,7 @@ fn a_refused_registration_leaves_nothing_behind() {
     ] {
         assert!(routes.register(&broker, table(&[topic]), FIRST, Instant::now()).is_err());
     }
-    assert_eq!(routes.clusters(), Default::default());
+    assert_eq!(routes.clusters(None), Default::default());
 }
 
 #[test]
@@ -162,12 +163,34 @@ fn a_topic_is_deleted_in_one_cluster_and_added_only_to_known_brokers() {
         &["t"],
         SECOND,
     );
-    let both = routes.route("t").unwrap().queues;
+    let both = routes.route("t", None).unwrap().queues;
     routes.delete_topic("t", Some("c"));
-    assert_eq!(routes.route("t").unwrap().queues, both[1..]);
+    assert_eq!(routes.route("t", None).unwrap().queues, both[1..]);
 
     routes.disconnect(SECOND);
     assert_eq!(routes.add_topic("u", &both), Err(RegisterError::UnknownBroker));
     routes.add_topic("v", &both[..1]).unwrap();
     assert_eq!(topics(&routes), ["v"]);
+}
+
+#[test]
+fn a_listener_follows_its_broker_through_a_failover_and_a_change_of_address() {
+    let with = |listeners, broker| RegisterBroker { listeners: ADVERTISED.parse(listeners).unwrap(), ..broker };
+    let seen = |routes: &Routes, listener| {
+        let group = routes.group("a", listener).unwrap();
+        assert_eq!(routes.route("t", listener).unwrap().brokers[0], group);
+        assert_eq!(routes.clusters(listener).brokers["a"], group);
+        assert_eq!(routes.system_topics(listener).broker_address.as_deref(), group.any());
+        Vec::from_iter(group.addresses.into_values())
+    };
+    let mut routes = Routes::default();
+    register(&mut routes, &with("in:a:1,out:x:1", broker("a", 0, "a:1")), &["t"], FIRST);
+    register(&mut routes, &with("in:a:2,out:x:2", broker("a", 2, "a:2")), &["t"], SECOND);
+    register(&mut routes, &broker("a", 3, "a:3"), &["t"], SECOND);
+    assert_eq!(seen(&routes, None), ["a:1", "a:2", "a:3"]);
+    assert_eq!(seen(&routes, Some("out")), ["x:1", "x:2", "a:3"]);
+
+    register(&mut routes, &with("in:a:2,out:y:2", broker("a", 0, "a:2")), &["t"], SECOND);
+    assert_eq!(seen(&routes, Some("in")), ["a:2", "a:3"]);
+    assert_eq!(seen(&routes, Some("out")), ["y:2", "a:3"]);
 }

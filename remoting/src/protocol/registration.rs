@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io::Read};
 
-use apogee_common::{Permission, record::crc};
+use apogee_common::{Permission, config::listeners::Listeners, record::crc};
 use flate2::read::ZlibDecoder;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,8 @@ crate::header! {
         /// Ours alone: the body lists every topic. RocketMQ's brokers also send partial lists,
         /// which look the same.
         complete: bool = "completeTopicTable" or false,
+        /// Ours alone, and passed over by RocketMQ's name server. `address` is the first of them.
+        listeners: Listeners<String> = "advertisedListeners" or Listeners::default(),
     }
 
     /// Tells a slave where its master is. The body is the

@@ -52,6 +52,10 @@ impl Listener {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
+            if address.is_ipv6() {
+                // `::` takes IPv4 too, whatever `net.ipv6.bindv6only` says.
+                socket2::SockRef::from(&socket).set_only_v6(false)?;
+            }
             socket.bind(address)?;
             // Thousands of clients reconnect at once after a restart.
             let socket = socket.listen(4096)?;

@@ -22,7 +22,7 @@ GO_ENV = {
 # These spend their time in mqadmin, a process that always speaks JSON, or waiting for the broker.
 _JSON_ONLY = {
     *("mqadmin", "crash", "popgroups", "resets", "traces"),
-    *("checklist", "controllers", "failover", "slaves"),
+    *("addresses", "checklist", "controllers", "failover", "slaves"),
 }
 
 

@@ -117,4 +117,6 @@ def _addresses(cluster: Cluster) -> str:
     addresses = {name: server.address for name, server in cluster.servers.items()}
     # Also for those inside name servers.
     addresses |= {f"controller-{n}": it for n, it in enumerate(cluster.controllers.values())}
+    if cluster.gateway:
+        addresses |= {f"{name}-outside": it for name, it in cluster.gateway.addresses.items()}
     return ";".join(f"{name}={address}" for name, address in addresses.items())

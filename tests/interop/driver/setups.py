@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from harness import Apogee, Cluster, Config, Group, Replication, RocketMQ
+from harness import Apogee, Cluster, Config, Gateway, Group, Replication, RocketMQ
 
 MIB = 1 << 20
 
@@ -56,13 +56,17 @@ class Setup:
     replicas: int = 2
     # Otherwise controller mode has one controller, as a process of its own.
     controllers_in_namesrvs: bool = False
+    namesrv_config: Config = field(default_factory=dict)
+    # Each broker and name server is also behind a port mapping, as NAME-outside.
+    mapped: bool = False
 
     def start(self, cluster: Cluster) -> list[Group]:
+        cluster.gateway = Gateway() if self.mapped else None
         if self.controllers_in_namesrvs:
             cluster.start_controllers(self.namesrvs, in_namesrv=True)
         else:
             for _ in range(self.namesrvs):
-                cluster.start_namesrv()
+                cluster.start_namesrv(self.namesrv_config)
             if self.replication == "controller":
                 cluster.start_controllers(1)
         groups = []
@@ -124,6 +128,12 @@ SETUPS = {
     ),
     "controller": Setup(
         Use.PRIVATE, config={**_QUICK, "transactionCheckMax": 1000}, replication="controller"
+    ),
+    "mapped": Setup(Use.PRIVATE, replication="controller", mapped=True),
+    "ipv6": Setup(
+        Use.SHARED,
+        config={"bindAddress": "::", "brokerIP1": "::1"},
+        namesrv_config={"bindAddress": "::"},
     ),
     "three-controllers": Setup(
         Use.PRIVATE, namesrvs=3, replication="controller", replicas=3, controllers_in_namesrvs=True

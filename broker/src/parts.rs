@@ -55,11 +55,11 @@ pub struct Capabilities {
 impl Capabilities {
     pub fn assemble(config: BrokerConfig, store: Arc<Store>, node: Arc<Node>) -> Self {
         let config = Arc::new(config);
-        let offsets = Arc::new(Offsets::new(store.clone(), node.side.clone()));
+        let traffic = Arc::new(Traffic::default());
+        let offsets = Arc::new(Offsets::new(store.clone(), node.side.clone(), traffic.clone()));
         let topics = Arc::new(Topics::new(store.clone(), offsets.clone(), config.clone()));
         let groups = Arc::new(Groups::new(store.clone(), config.auto_create_subscription_group));
         let members = Arc::new(Members::new(config.channel_expired_timeout));
-        let traffic = Arc::new(Traffic::default());
         let pulls = Arc::new(Pulls::new(
             store.clone(),
             topics.clone(),
@@ -71,7 +71,7 @@ impl Capabilities {
         ));
         let delays = Delays::new(&config);
         let retries =
-            Arc::new(Retries::new(store.clone(), topics.clone(), groups.clone(), delays.clone()));
+            Arc::new(Retries::new(store.clone(), topics.clone(), groups.clone(), traffic.clone(), delays.clone()));
         let registration = RegistrarConfig {
             name_servers: config.namesrv_addr.clone(),
             cluster: config.broker_cluster_name.clone(),
@@ -91,12 +91,14 @@ impl Capabilities {
                 offsets.clone(),
                 pulls.clone(),
                 retries.clone(),
+                traffic.clone(),
                 delays.clone(),
             )),
-            timers: Arc::new(Timers::new(store.clone(), delays)),
+            timers: Arc::new(Timers::new(store.clone(), traffic.clone(), delays)),
             transactions: Arc::new(Transactions::new(
                 store.clone(),
                 members.clone(),
+                traffic.clone(),
                 config.clone(),
             )),
             cluster: Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE),

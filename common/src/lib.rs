@@ -1,6 +1,7 @@
 //! Apogee's vocabulary: names, positions, settings, the record layout and config files.
 //! Nothing here opens a socket or starts a task.
 
+mod histogram;
 mod message_id;
 mod name;
 mod position;
@@ -9,6 +10,7 @@ pub mod record;
 mod settings;
 pub mod sql;
 
+pub use histogram::Histogram;
 pub use message_id::{MessageId, MessageIdError};
 pub use name::{GroupName, NameError, TopicName};
 pub use position::{LogOffset, QueueId, QueueOffset, Timestamp};

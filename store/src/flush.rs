@@ -1,6 +1,6 @@
 //! Flushing the log, and waiting for it.
 
-use std::{path::Path, sync::atomic::Ordering};
+use std::{path::Path, sync::atomic::Ordering, time::Instant};
 
 use apogee_common::LogOffset;
 
@@ -53,9 +53,11 @@ impl Store {
         if from >= goal.min(to) {
             return Ok(());
         }
+        let start = Instant::now();
         self.log.sync(from, to).map_err(|error| self.trouble(error))?;
         self.marks.flushed.advance(to);
         self.advance_confirmed();
+        self.flush_times.lock().record(start.elapsed(), 1);
         note.write(to).map_err(|error| self.trouble(error))
     }
 

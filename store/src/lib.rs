@@ -9,7 +9,7 @@
 //! | `state`, `queue`, `index`, `timers` | What applying the records gives |
 //! | `held`, `remnants` | Messages that wait outside a queue, however long |
 //! | `checkpoint` | That state on disk, twice |
-//! | `append`, `flush`, `read`, `lookup` | What callers do |
+//! | `append`, `flush`, `read`, `lookup`, `figures` | What callers do |
 //! | `recovery`, `retention`, `workers` | What keeps it going |
 //! | `replica` | Copying the log to another store, and repairs from one |
 //! | `disk`, `manifest` | Files, and the folder that holds them |
@@ -18,6 +18,7 @@ mod append;
 mod checkpoint;
 mod disk;
 mod error;
+mod figures;
 mod flush;
 mod held;
 mod index;

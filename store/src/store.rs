@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use apogee_common::{GroupName, GroupSettings, LogOffset, MessageId, TopicName};
+use apogee_common::{GroupName, GroupSettings, Histogram, LogOffset, MessageId, TopicName};
 use parking_lot::Mutex;
 
 use crate::{
@@ -54,6 +54,7 @@ pub struct Store {
     pub(crate) confirm_limit: AtomicU64,
     pub(crate) tenure: AtomicU64,
     pub(crate) manifest: Mutex<Manifest>,
+    pub(crate) flush_times: Mutex<Histogram>,
 
     pub(crate) host: SocketAddr,
     pub(crate) flush_mode: FlushMode,
@@ -152,6 +153,7 @@ impl Store {
             confirm_limit: 0.into(),
             tenure: 0.into(),
             manifest: manifest.into(),
+            flush_times: Mutex::default(),
             known_format: options.known_format,
             root,
             host: options.host,

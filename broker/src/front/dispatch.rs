@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Session, acks,
     answer::{self, Call, changed, done},
-    assignments, consumers, lookup, offsets, pull,
+    assignments, consumers, figures, lookup, offsets, pull,
     refusal::Refused,
     replicas, reset, retries, settings, stats, timers, transactions,
 };
@@ -155,8 +155,9 @@ impl Session {
             }
 
             code::GET_BROKER_STATS => {
-                call.blocking((), |p, ()| stats::broker(&p.store, &p.traffic))
+                call.blocking((), |p, ()| figures::broker(p))
             }
+            code::GET_RATES => call.now(figures::rates(p, frame.header()?)?),
             code::GET_TOPIC_STATS => call.blocking(frame.header()?, |p, request| {
                 stats::topic(&p.config, &p.topics, &p.store, &p.traffic, request)
             }),

@@ -5,6 +5,7 @@ mod answer;
 mod assignments;
 mod consumers;
 mod dispatch;
+mod figures;
 mod lookup;
 mod offsets;
 mod pop;

@@ -40,7 +40,7 @@ fn consumers(p: &Capabilities, group: &GroupName, topic: &TopicName) -> Result<C
         p.store.epochs().len() > 1 && p.role.standing().since.elapsed() < HEARTBEAT_PERIOD;
     Ok(if members.values().any(|member| member.model == MessageModel::Broadcasting) {
         Consumers::Broadcast(members.into_keys().collect())
-    } else if !members.is_empty() || p.traffic.is_pulling(group, topic) || is_restarted {
+    } else if !members.is_empty() || p.traffic.outflow.is_pulling(group, topic) || is_restarted {
         Consumers::Clustered
     } else {
         Consumers::Offline

@@ -1,6 +1,8 @@
 //! Sends: 10, 310 and 320.
 
-use apogee_common::{GroupName, QueueId, TopicName};
+use std::time::{Duration, Instant};
+
+use apogee_common::{GroupName, QueueId, TopicName, properties::Properties};
 use apogee_ha::Shortfall;
 use apogee_remoting::{
     frame::{Frame, Head},
@@ -17,12 +19,25 @@ use apogee_store::WriteError;
 use super::{Session, refusal::Refused, settle::send_code};
 use crate::{
     config::BrokerConfig,
-    produce::{Message, Receipt, Sends},
+    produce::{Message, Receipt, Sends, Stored},
+    traffic::{Failure, SendTimes},
 };
 
 impl Session {
     #[inline]
     pub(super) fn add_send<'a>(
+        &self,
+        frame: &Frame<'a>,
+        sends: &mut Sends<'a, Head>,
+        replies: &mut Replies,
+    ) -> Result<(), Refused> {
+        self.admit_send(frame, sends, replies).inspect_err(|Refused(refusal)| {
+            self.parts.traffic.sends.record((frame.head().code, refusal.code), Duration::ZERO, 1);
+        })
+    }
+
+    #[inline]
+    fn admit_send<'a>(
         &self,
         frame: &Frame<'a>,
         sends: &mut Sends<'a, Head>,
@@ -40,7 +55,10 @@ impl Session {
             let letter = Message { topic: &topic, queue: None, is_immediate: true, ..message };
             let mut own = Sends::default();
             self.parts.produce.add(&mut own, frame.head(), &letter)?;
-            self.store_sends(own, replies);
+            if self.store_sends(own, replies) {
+                let (group, properties) = (group.parse()?, Properties(message.properties));
+                self.parts.retries.count(&group, message.topic, properties, Failure::Dead);
+            }
             return Ok(());
         }
         Ok(self.parts.produce.add(sends, frame.head(), &message)?)
@@ -87,18 +105,23 @@ impl Session {
         Ok(Some(topic.name.clone()))
     }
 
-    pub(super) fn store_sends(&self, sends: Sends<'_, Head>, replies: &mut Replies) {
+    /// Returns whether the first of them is in the log.
+    pub(super) fn store_sends(&self, sends: Sends<'_, Head>, replies: &mut Replies) -> bool {
+        let start = Instant::now();
         let (results, end) = self.parts.produce.store(sends);
+        let is_stored = results.first().is_some_and(|(_, result)| result.is_ok());
         if self.parts.is_settled(self.tenure, end) {
+            time(&self.parts.traffic.sends, &results, Ok(status::SUCCESS), start);
             for (head, result) in &results {
                 answer(&self.parts.config, status::SUCCESS, result.as_ref(), replies.to(*head));
             }
-            return;
+            return is_stored;
         }
-        let config = self.parts.config.clone();
+        let (config, traffic) = (self.parts.config.clone(), self.parts.traffic.clone());
         let outcome = self.parts.outcome(self.tenure, end);
         replies.defer(size_of_val(&results[..]), async move {
             let code = outcome.await.and_then(send_code);
+            time(&traffic.sends, &results, code.as_ref().copied(), start);
             let mut frames = Vec::with_capacity(results.len() * 256);
             for (head, result) in &results {
                 match (&code, Reply::new(*head, &mut frames)) {
@@ -108,6 +131,21 @@ impl Session {
             }
             frames
         });
+        is_stored
+    }
+}
+
+/// Sends that are stored together take equally long, so the clock is read once for all.
+#[inline]
+fn time(times: &SendTimes, results: &[(Head, Stored)], code: Result<i32, &Refused>, start: Instant) {
+    let took = start.elapsed();
+    for run in results.chunk_by(|a, b| a.0.code == b.0.code && a.1.is_ok() && b.1.is_ok()) {
+        let code = match (code, &run[0].1) {
+            (Ok(code), Ok(_)) => code,
+            (Ok(_), Err(error)) => Refused::from(error.clone()).0.code,
+            (Err(Refused(refusal)), _) => refusal.code,
+        };
+        times.record((run[0].0.code, code), took, run.len());
     }
 }
 

@@ -1,12 +1,11 @@
-//! The figures that tools show.
+//! The figures that tools show for a topic or a group.
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
-use apogee_common::{QueueId, QueueOffset, Timestamp, TopicName};
+use apogee_common::{QueueId, QueueOffset, TopicName};
 use apogee_remoting::{
-    frame::VERSION,
     protocol::{
-        MessageQueue, Table,
+        MessageQueue,
         groups::{GetGroupsOfTopic, GroupList},
         stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
     },
@@ -44,7 +43,7 @@ pub fn topic(
         return unstored_topic(config, topics, request.topic);
     };
     let mut stats =
-        TopicStats { sends_per_second: traffic.topic_rate(&topic.name), ..TopicStats::default() };
+        TopicStats { sends_per_second: traffic.inflow.topic(topic.id).meter.rate(), ..TopicStats::default() };
     for queue in topic.queues().iter().take(topic.settings.queues() as usize) {
         let span = store.span(queue);
         let last_stored_millis = stored_before(store, queue, span.end)?;
@@ -95,7 +94,7 @@ pub fn group(
     };
     let mut stats = GroupStats::default();
     for topic in store.topics().into_iter().filter(is_listed) {
-        stats.pulls_per_second += traffic.group_rate(group, &topic.name);
+        stats.pulls_per_second += traffic.outflow.group(group, &topic.name).delivered.rate();
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
             let Range { start, end: max_offset } = store.span(queue);
             // What has expired is no part of the lag.
@@ -107,7 +106,7 @@ pub fn group(
             });
             let (acked_ahead, lent) = ahead.flatten().unwrap_or_default();
             let (committed, pulled) =
-                (floor + acked_ahead, traffic.pulled(group, &topic.name, queue.id()));
+                (floor + acked_ahead, traffic.outflow.pulled(group, &topic.name, queue.id()));
             let progress = QueueProgress {
                 max_offset,
                 committed,
@@ -135,51 +134,4 @@ pub fn groups_of_topic(
             .flat_map(|queue| queue.groups()),
     );
     json(&GroupList { groups: groups.into_iter().collect() })
-}
-
-/// When the oldest message that can still be read was stored; now, if there is none.
-fn oldest_time(store: &Store) -> Result<Timestamp, ReadError> {
-    let mut oldest = Timestamp::now();
-    for queue in store.topics().iter().flat_map(|topic| topic.queues()) {
-        let first = store.entry(queue, store.span(queue).start)?;
-        oldest = first.map_or(oldest, |first| oldest.min(first.stored_at));
-    }
-    Ok(oldest)
-}
-
-pub fn broker(store: &Store, traffic: &Traffic) -> Answered {
-    let (usage, positions) = (store.disk_usage()?, store.positions());
-    let mut table = Table::default();
-    let mut set =
-        |key: &str, value: &dyn ToString| table.table.insert(key.into(), value.to_string());
-    set("brokerActive", &true);
-    set("brokerVersion", &VERSION);
-    // Scripts match on RocketMQ's part.
-    set("brokerVersionDesc", &"V5_3_3_Apogee");
-    set("commitLogMinOffset", &store.log_start());
-    set("commitLogMaxOffset", &positions.appended);
-    set("commitLogDiskRatio", &(f64::from(usage.percent()) / 100.0));
-    set("earliestMessageTimeStamp", &oldest_time(store)?);
-    // There are no thread pools, so nothing waits in their queues.
-    for pool in ["send", "pull"] {
-        set(&format!("{pool}ThreadPoolQueueSize"), &0);
-        set(&format!("{pool}ThreadPoolQueueHeadWaitTimeMills"), &0);
-    }
-    set("pageCacheLockTimeMills", &0);
-    let (stored, delivered) = traffic.summaries();
-    // 4.x reads the key with one r.
-    let rate_keys = [&["putTps"][..], &["getTransferredTps", "getTransferedTps"]];
-    for ((direction, summary), keys) in
-        [("Put", stored), ("Get", delivered)].into_iter().zip(rate_keys)
-    {
-        for key in keys {
-            set(key, &summary.rates.map(|rate| format!("{rate:.2}")).join(" "));
-        }
-        for (when, total) in
-            ["YesterdayMorning", "TodayMorning", "TodayNow"].iter().zip(summary.totals)
-        {
-            set(&format!("msg{direction}Total{when}"), &total);
-        }
-    }
-    json(&table)
 }

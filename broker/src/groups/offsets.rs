@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Place, append_all, change};
+use crate::traffic::Traffic;
 
 const GATHER: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
@@ -31,6 +32,7 @@ pub struct Offsets {
     /// `None` unless this broker is the master.
     pub(super) unwritten: Mutex<Option<Unwritten>>,
     has_unwritten: Notify,
+    traffic: Arc<Traffic>,
     merged: Mutex<HashMap<Place, Merged>>,
 }
 
@@ -40,9 +42,9 @@ pub fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
 }
 
 impl Offsets {
-    pub fn new(store: Arc<Store>, side: Arc<SideProgress>) -> Self {
+    pub fn new(store: Arc<Store>, side: Arc<SideProgress>, traffic: Arc<Traffic>) -> Self {
         let (unwritten, has_unwritten, merged) = Default::default();
-        Self { store, side, unwritten, has_unwritten, merged }
+        Self { store, side, unwritten, has_unwritten, traffic, merged }
     }
 
     /// It is ignored while the group has yet to follow an operator's reset.
@@ -134,7 +136,10 @@ impl Offsets {
         let commits =
             still_meant.map(|(place, (_, offset))| change(place.clone(), Step::Commit(*offset)));
         append_all(&self.store, &commits.collect::<Vec<_>>())?;
-        *unwritten = HashMap::default();
+        let now = Timestamp::now();
+        for ((group, topic, queue), (_, offset)) in std::mem::take(unwritten) {
+            self.traffic.outflow.committed((&group, &topic, queue), offset, now);
+        }
         Ok(())
     }
 

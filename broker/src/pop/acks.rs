@@ -2,6 +2,7 @@
 
 use apogee_common::{GroupName, LogOffset, QueueId, QueueOffset, Timestamp};
 use apogee_store::{Appender, Cursor, Lease, Step, WriteError};
+use smallvec::SmallVec;
 
 use super::Pops;
 use crate::{groups::append_steps, topics::TopicError};
@@ -66,6 +67,7 @@ impl Pops {
     ) -> Result<(), AckError> {
         let ((topic, queue), mut steps) =
             (self.topics.queue(run[0].topic, run[0].queue)?, Vec::new());
+        let mut pops = SmallVec::<[(Timestamp, u64); 4]>::new();
         let decide = |cursor: &Cursor| {
             for ack in run {
                 let is_out = ack.lease(cursor).is_some();
@@ -74,13 +76,20 @@ impl Pops {
                     Some(Step::Ack(range)) if range.end == ack.offset => range.end = ack.offset + 1,
                     _ => steps.push(Step::Ack(ack.offset..ack.offset + 1)),
                 }
+                match pops.last_mut() {
+                    _ if !is_out => {}
+                    Some((at, count)) if *at == ack.popped_at => *count += 1,
+                    _ => pops.push((ack.popped_at, 1)),
+                }
                 // A client that missed the reply to its ack sends it again.
                 let is_done = || cursor.progress.as_ref().is_some_and(|it| it.is_acked(ack.offset));
                 results.push(if is_out || is_done() { Ok(()) } else { Err(AckError::Stale) });
             }
         };
         queue.cursor(run[0].group, decide).ok_or(AckError::Stale)?;
-        Ok(append_steps(log, (run[0].group()?, topic.name.clone(), queue.id()), steps)?)
+        let group = run[0].group()?;
+        self.traffic.outflow.acked((&group, &topic.name, queue.id()), &pops, log.now());
+        Ok(append_steps(log, (group, topic.name.clone(), queue.id()), steps)?)
     }
 
     /// Hides a message for `millis` from now. Returns the time for its new handle, and the end of

@@ -10,6 +10,7 @@ use super::{PopError, Pops, plan::is_last};
 use crate::{
     copies,
     groups::{Place, change},
+    traffic::Failure,
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -99,6 +100,9 @@ impl Pops {
         let (buried, _) = self.store.append(|log| {
             (queue.cursor(&place.0, is_same) == Some(true)).then(|| letter.deliver(log, ack))
         })?;
-        Ok(buried.transpose().map(drop)?)
+        if buried.transpose()?.is_some() {
+            self.retries.count(&place.0, record.topic, record.properties, Failure::Dead);
+        }
+        Ok(())
     }
 }

@@ -28,6 +28,7 @@ use crate::{
     retries::Retries,
     timers::delay::Delays,
     topics::{TopicError, Topics},
+    traffic::Traffic,
 };
 
 /// RocketMQ's limit, which clients' handles rely on.
@@ -94,6 +95,7 @@ pub struct Pops {
     offsets: Arc<Offsets>,
     pulls: Arc<Pulls>,
     retries: Arc<Retries>,
+    traffic: Arc<Traffic>,
     delays: Delays,
     /// Where some message is on its last try.
     last_tries: Mutex<HashSet<Place>>,
@@ -106,9 +108,10 @@ impl Pops {
         offsets: Arc<Offsets>,
         pulls: Arc<Pulls>,
         retries: Arc<Retries>,
+        traffic: Arc<Traffic>,
         delays: Delays,
     ) -> Self {
-        Self { store, topics, offsets, pulls, retries, delays, last_tries: Mutex::default() }
+        Self { store, topics, offsets, pulls, retries, traffic, delays, last_tries: Mutex::default() }
     }
 
     /// Takes what there is now, which may be nothing.

@@ -12,6 +12,7 @@ use apogee_store::{Appender, Change, Topic};
 use super::{Held, Message, Produce, Receipt, SendError, Stored};
 use crate::{
     timers::delay,
+    traffic::Kind,
     transactions::{IMMUNITY_SECONDS, IS_HALF, PRODUCER_GROUP},
 };
 
@@ -26,6 +27,13 @@ pub(super) enum Hold {
 }
 
 impl Hold {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Until(_) => Kind::Delayed,
+            Self::ForVerdict { .. } => Kind::Half,
+        }
+    }
+
     pub fn store(&self, log: &mut Appender<'_>, topic: &Topic, draft: &Draft<'_>) -> Stored {
         let (change, due, sys_flag) = match self.clone() {
             Self::Until(due) => {

@@ -19,7 +19,7 @@ use crate::{
     config::BrokerConfig,
     timers::delay::{DelayError, Delays},
     topics::{TopicError, Topics, queue_within},
-    traffic::Traffic,
+    traffic::{Kind, Tally, Traffic},
 };
 
 /// Each message of a batch gets a header and the batch's properties, which must not multiply a
@@ -85,8 +85,10 @@ struct Send<T> {
     tag: T,
     queue: Arc<Queue>,
     drafts: Range<usize>,
-    /// With the place of its topic in [`Sends::topics`].
-    hold: Option<(Hold, usize)>,
+    /// Its place in [`Sends::topics`].
+    topic: usize,
+    kind: Kind,
+    hold: Option<Hold>,
 }
 
 pub type Stored = Result<Receipt, WriteError>;
@@ -98,8 +100,8 @@ pub struct Sends<'a, T> {
     drafts: Vec<Draft<'a>>,
     properties: Vec<u8>,
     ends: Vec<usize>,
-    /// The topic of each run of sends, with the number of its messages.
-    topics: SmallVec<[(Arc<Topic>, usize); 1]>,
+    /// The topic of each run of sends.
+    topics: SmallVec<[Arc<Topic>; 1]>,
 }
 
 impl<T> Default for Sends<'_, T> {
@@ -159,14 +161,14 @@ impl Produce {
     ) -> Result<(), SendError> {
         let (first, properties_len) = (sends.drafts.len(), sends.properties.len());
         let drafted = self.draft(sends, message);
-        let routed = drafted.and_then(|hold| Ok((self.route(sends, message, first)?, hold)));
-        let (queue, hold) = routed.inspect_err(|_| {
+        let routed = drafted.and_then(|it| Ok((self.route(sends, message, first)?, it)));
+        let (queue, (kind, hold)) = routed.inspect_err(|_| {
             sends.drafts.truncate(first);
             sends.ends.truncate(first);
             sends.properties.truncate(properties_len);
         })?;
-        let hold = hold.map(|hold| (hold, sends.topics.len() - 1));
-        sends.sends.push(Send { tag, queue, drafts: first..sends.drafts.len(), hold });
+        let (drafts, topic) = (first..sends.drafts.len(), sends.topics.len() - 1);
+        sends.sends.push(Send { tag, queue, drafts, topic, kind, hold });
         Ok(())
     }
 
@@ -175,15 +177,19 @@ impl Produce {
         &self,
         sends: &mut Sends<'a, T>,
         message: &Message<'a>,
-    ) -> Result<Option<Hold>, SendError> {
+    ) -> Result<(Kind, Option<Hold>), SendError> {
         if message.body.len() > self.max_body_len {
             let (len, limit) = (message.body.len(), self.max_body_len);
             return Err(SendError::TooLarge { what: "the body has", len, limit });
         }
-        let mut hold = None;
+        let (mut kind, mut hold) = (Kind::Normal, None);
         let mut push = |flag, body, shared, own| {
             let start = sends.properties.len();
-            if self.stamper.write(shared, own, &mut sends.properties)? {
+            let hints = self.stamper.write(shared, own, &mut sends.properties)?;
+            if hints.is_ordered {
+                kind = Kind::Ordered;
+            }
+            if hints.may_be_held {
                 let properties = Properties(&sends.properties[start..]);
                 hold = self.hold(properties, message)?.or(hold.take());
             } else if message.sys_flag & sys_flag::TRANSACTION == sys_flag::PREPARED {
@@ -202,7 +208,7 @@ impl Produce {
         };
         if !message.is_batch {
             push(message.flag, message.body, &[], message.properties)?;
-            return Ok(hold);
+            return Ok((hold.as_ref().map_or(kind, Hold::kind), hold));
         }
         let mut len = 0;
         for item in batch::items(message.body) {
@@ -219,7 +225,7 @@ impl Produce {
         match (len, hold) {
             (0, _) => Err(SendError::Batch("is empty")),
             (_, Some(_)) => Err(SendError::Batch("holds a delayed or half message")),
-            (_, None) => Ok(None),
+            (_, None) => Ok((kind, None)),
         }
     }
 
@@ -232,14 +238,14 @@ impl Produce {
         first: usize,
     ) -> Result<Arc<Queue>, SendError> {
         let last = match sends.topics.last() {
-            Some((topic, _)) if *topic.name == *message.topic => sends.topics.len() - 1,
+            Some(topic) if *topic.name == *message.topic => sends.topics.len() - 1,
             _ => {
                 let (template, queues) = message.template;
-                sends.topics.push((self.topics.writable(message.topic, template, queues)?, 0));
+                sends.topics.push(self.topics.writable(message.topic, template, queues)?);
                 sends.topics.len() - 1
             }
         };
-        let (topic, count) = &mut sends.topics[last];
+        let topic = &sends.topics[last];
         if message.is_batch && topic.name.retry_group().is_some() {
             return Err(SendError::Batch("is for a retry topic"));
         }
@@ -249,7 +255,6 @@ impl Produce {
         // Read queues count too: clients go on using a route from before write queues were cut.
         let queue = queue_within(topic, id, topic.settings.queues())?.clone();
         sends.drafts[first..].iter_mut().for_each(|draft| draft.queue = id);
-        *count += sends.drafts.len() - first;
         Ok(queue)
     }
 
@@ -268,7 +273,7 @@ impl Produce {
                 let stored = match &send.hold {
                     None => enqueue(log, &send.queue, drafts),
                     Some(_) if send.queue.is_retired() => Err(WriteError::NoQueue),
-                    Some((hold, topic)) => hold.store(log, &topics[*topic].0, &drafts[0]),
+                    Some(hold) => hold.store(log, &topics[send.topic], &drafts[0]),
                 };
                 (send.tag, stored)
             };
@@ -276,16 +281,26 @@ impl Produce {
         });
         match appended {
             Ok(((results, now), end)) => {
-                if results.iter().any(|(_, result)| result.is_ok()) {
-                    topics
-                        .iter()
-                        .for_each(|(topic, count)| self.traffic.stored(&topic.name, *count, now));
-                }
+                self.count(&sends, &results, &drafts, &topics, now);
                 (results, end)
             }
             Err(error) => {
                 (sends.iter().map(|send| (send.tag, Err(error.clone()))).collect(), LogOffset(0))
             }
+        }
+    }
+
+    /// Adds the sends that were stored to the traffic, a run at a time.
+    #[inline]
+    fn count<T>(&self, sends: &[Send<T>], results: &[(T, Stored)], drafts: &[Draft<'_>], topics: &[Arc<Topic>], now: Timestamp) {
+        let (mut results, host) = (results.iter(), self.store.id_of(LogOffset(0)).broker);
+        for run in sends.chunk_by(|a, b| (a.topic, a.kind) == (b.topic, b.kind)) {
+            let mut tally = Tally::default();
+            for (send, _) in run.iter().zip(&mut results).filter(|(_, (_, it))| it.is_ok()) {
+                let bytes = drafts[send.drafts.clone()].iter().map(|it| it.size(host) as u64).sum();
+                tally += Tally { requests: 1, messages: send.drafts.len() as u64, bytes };
+            }
+            self.traffic.inflow.stored(topics[run[0].topic].id, run[0].kind, tally, now);
         }
     }
 }

@@ -17,11 +17,20 @@ use crate::{
 };
 
 const REGION: &[u8] = b"MSG_REGION";
+const SHARDING_KEY: &[u8] = b"__SHARDINGKEY";
 const TRACE_ON: &[u8] = b"TRACE_ON";
 /// Less than a record can hold, so that later copies of a message have room for more.
 const MAX_LEN: usize = 31 << 10;
 /// Of the pair that we add to a message without a unique key.
 const UNIQUE_KEY_LEN: usize = UNIQUE_KEY.len() + 34;
+
+/// What a message's properties speak of.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// A delay or a transaction.
+    pub may_be_held: bool,
+    pub is_ordered: bool,
+}
 
 pub(super) struct Stamper {
     /// The pairs that every message gets.
@@ -44,15 +53,14 @@ impl Stamper {
     }
 
     /// Appends a message's `own` properties to `out`, after those `shared` by its batch.
-    /// Returns whether any of them speaks of a delay or a transaction.
     #[inline]
-    pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<bool, SendError> {
+    pub fn write(&self, shared: &[u8], own: &[u8], out: &mut Vec<u8>) -> Result<Hints, SendError> {
         let too_large =
             |len| SendError::TooLarge { what: "the properties have", len, limit: MAX_LEN };
         if shared.len() + own.len() > i16::MAX as usize {
             return Err(too_large(shared.len() + own.len()));
         }
-        let (start, mut unique_key_len, mut may_be_held) = (out.len(), 0, false);
+        let (start, mut unique_key_len, mut hints) = (out.len(), 0, Hints::default());
         let shared = Properties(shared).filter(|(key, _)| *key != UNIQUE_KEY);
         for (key, value) in shared.chain(Properties(own)) {
             match key {
@@ -60,7 +68,8 @@ impl Stamper {
                 CLUSTER | REGION | TRACE_ON | RECORD_CRC | WAIT | b"POP_CK" => continue,
                 _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
                 UNIQUE_KEY => unique_key_len = key.len() + value.len() + 2,
-                LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => may_be_held = true,
+                LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => hints.may_be_held = true,
+                SHARDING_KEY => hints.is_ordered = true,
                 _ => {}
             }
             properties::push(out, key, value);
@@ -77,6 +86,6 @@ impl Stamper {
             properties::push(out, UNIQUE_KEY, &key);
         }
         out.extend_from_slice(&self.suffix);
-        Ok(may_be_held)
+        Ok(hints)
     }
 }

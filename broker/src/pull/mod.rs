@@ -3,7 +3,7 @@
 mod filter;
 mod sql;
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Instant};
 
 use apogee_common::{GroupName, GroupSettings, QueueId, QueueOffset};
 use apogee_store::{Entry, Queue, ReadError, Store, Topic, Wait};
@@ -210,6 +210,7 @@ impl Pulls {
             Some(from)
                 if from == span.end || from > span.end && wanted.source != Source::Master =>
             {
+                self.traffic.outflow.missed();
                 return Ok(answer(empty(Outcome::NothingNew, from)));
             }
             Some(from) if from > span.end => return Ok(answer(empty(Outcome::Moved, span.end))),
@@ -219,9 +220,11 @@ impl Pulls {
             }
             _ => return Ok(answer(empty(Outcome::Moved, span.start))),
         };
+        let start = matches!(wait, Wait::ForDisk).then(Instant::now);
         let deliver = |records: &[&[u8]], next| {
-            let (group, topic) = (&pull.group, &pull.topic.name);
-            self.traffic.delivered(group, topic, pull.queue.id(), records.len(), next);
+            let outflow = &self.traffic.outflow;
+            outflow.delivered((&pull.group, &pull.topic.name, pull.queue.id()), records, next);
+            start.inspect(|start| outflow.read_from_disk(start.elapsed()));
             let outcome = if records.is_empty() { Outcome::NoMatch } else { Outcome::Found };
             answer(Batch { records, ..empty(outcome, next) })
         };

@@ -6,7 +6,7 @@ mod policy;
 use std::sync::Arc;
 
 use apogee_common::{
-    GroupName, LogOffset, NameError, QueueId, TopicName, properties,
+    GroupName, LogOffset, NameError, QueueId, TopicName, Timestamp, properties::{self, Properties},
     record::{Draft, Record},
 };
 use apogee_store::{Change, ReadError, Store, Topic, WriteError};
@@ -19,6 +19,7 @@ use crate::{
     groups::{GroupError, Groups},
     timers::delay::{self, Delays},
     topics::{TopicError, Topics, queue_for_copy},
+    traffic::{Event, Failure, Traffic},
 };
 
 /// The topic that a retried or dead message was first sent to.
@@ -49,6 +50,7 @@ pub struct Retries {
     store: Arc<Store>,
     topics: Arc<Topics>,
     groups: Arc<Groups>,
+    traffic: Arc<Traffic>,
     delays: Delays,
     /// Held through a replay, so that two cannot return the same message.
     replaying: Mutex<()>,
@@ -114,9 +116,10 @@ impl Retries {
         store: Arc<Store>,
         topics: Arc<Topics>,
         groups: Arc<Groups>,
+        traffic: Arc<Traffic>,
         delays: Delays,
     ) -> Self {
-        Self { store, topics, groups, delays, replaying: Mutex::new(()) }
+        Self { store, topics, groups, traffic, delays, replaying: Mutex::new(()) }
     }
 
     /// Has a group get the message at `offset` again, after delay `level` or, if that is 0, its
@@ -139,7 +142,9 @@ impl Retries {
         {
             let letter = self.dead_letter(group, &record, 1)?;
             let (buried, end) = self.store.append(|log| letter.deliver(log, Vec::new()))?;
-            return Ok(buried.map(|()| end)?);
+            buried?;
+            self.count(group, record.topic, record.properties, Failure::Dead);
+            return Ok(end);
         }
         let millis = match (level, BackOff::of(&settings)) {
             (0, Some(own)) => own.millis(retries.cast_unsigned()),
@@ -152,7 +157,19 @@ impl Retries {
             let due = log.due(delay::after(log.now(), millis));
             log.hold(&retry.draft(), [Change::Schedule { topic: retry.topic.id, due }])
         })?;
-        Ok(held.map(|_| end)?)
+        held?;
+        self.count(group, record.topic, record.properties, Failure::Retried);
+        self.traffic.inflow.note(retry.topic.id, Event::Scheduled, 1, Timestamp::now());
+        Ok(end)
+    }
+
+    /// Counts a message of `topic` against the topic that it was first sent to.
+    pub fn count(&self, group: &GroupName, topic: &str, properties: Properties<'_>, failure: Failure) {
+        let origin = TopicName::retry_group_of(topic).and_then(|_| properties.get(ORIGIN_TOPIC));
+        let origin = origin.and_then(|name| self.store.topic(str::from_utf8(name).ok()?));
+        if let Some(topic) = origin.or_else(|| self.store.topic(topic)) {
+            self.traffic.outflow.failed(group, &topic.name, failure);
+        }
     }
 
     /// The dead letter for a record that was delivered so many times.

@@ -20,7 +20,7 @@ use super::{
     TimerError, Timers,
     delay::{DELAY_MILLIS, DELAY_SECONDS, DELIVER_AT, FIRED_AT, LEVEL},
 };
-use crate::{copies, topics::queue_for_copy};
+use crate::{copies, topics::queue_for_copy, traffic::Event};
 
 /// What one hold of the append lock delivers, so that sends get their turns in between.
 const BATCH_TIMERS: usize = 256;
@@ -104,7 +104,17 @@ impl Timers {
             let rest = (passed != Some(reached)).then_some(Change::PassTimers(reached));
             log.changes(rest.into_iter().collect())
         })?;
-        fired
+        fired.inspect(|()| self.count(&fates, now))
+    }
+
+    fn count(&self, fates: &[Fate<'_>], now: Timestamp) {
+        let topic = |fate: &Fate<'_>| match fate {
+            Fate::Deliver(_, topic, _) => Some(topic.id),
+            Fate::Postpone | Fate::Drop => None,
+        };
+        for run in fates.chunk_by(|a, b| topic(a) == topic(b)) {
+            topic(&run[0]).inspect(|&id| self.traffic.inflow.note(id, Event::Fired, run.len(), now));
+        }
     }
 
     fn fate<'a>(&self, timer: &Timer, record: Record<'a>, out: &mut Vec<u8>) -> Fate<'a> {

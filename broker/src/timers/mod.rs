@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use crate::{
     copies::{self, Names},
     throttle::Throttle,
+    traffic::Traffic,
 };
 
 const PAGE: usize = 4096;
@@ -41,6 +42,7 @@ pub struct Pending {
 
 pub struct Timers {
     store: Arc<Store>,
+    traffic: Arc<Traffic>,
     delays: Delays,
     /// Held from seeing that a timer is pending to the record that ends it.
     deciding: Mutex<()>,
@@ -48,8 +50,8 @@ pub struct Timers {
 }
 
 impl Timers {
-    pub fn new(store: Arc<Store>, delays: Delays) -> Self {
-        Self { store, delays, deciding: Mutex::new(()), postponed: Throttle::default() }
+    pub fn new(store: Arc<Store>, traffic: Arc<Traffic>, delays: Delays) -> Self {
+        Self { store, traffic, delays, deciding: Mutex::new(()), postponed: Throttle::default() }
     }
 
     /// Returns the end of the log, which must settle before the client is told.

@@ -21,6 +21,7 @@ use crate::{
     throttle::Throttle,
     timers::delay::{self, Delays},
     topics::queue_for_copy,
+    traffic::{Event, Traffic},
 };
 
 pub const IS_HALF: &[u8] = b"TRAN_MSG";
@@ -53,16 +54,18 @@ pub struct Undecided {
 pub struct Transactions {
     store: Arc<Store>,
     members: Arc<Members>,
+    traffic: Arc<Traffic>,
     config: Arc<BrokerConfig>,
     delays: Delays,
     unreadable: Throttle,
 }
 
 impl Transactions {
-    pub fn new(store: Arc<Store>, members: Arc<Members>, config: Arc<BrokerConfig>) -> Self {
+    pub fn new(store: Arc<Store>, members: Arc<Members>, traffic: Arc<Traffic>, config: Arc<BrokerConfig>) -> Self {
         Self {
             store,
             members,
+            traffic,
             delays: Delays::new(&config),
             config,
             unreadable: Throttle::default(),
@@ -90,6 +93,8 @@ impl Transactions {
             })?,
         };
         settled.ok_or(TransactionError::NotOpen(half))??;
+        let event = if commit { Event::Committed } else { Event::RolledBack };
+        self.traffic.inflow.note(open.topic, event, 1, open.touched_at);
         Ok(end)
     }
 
@@ -143,7 +148,9 @@ impl Transactions {
                 None => log.copy(half, queue, &draft, [Change::Settle(half)]),
                 Some(due) => {
                     let schedule = Change::Schedule { topic: topic.id, due: log.due(due) };
-                    log.hold(&draft, [Change::Settle(half), schedule])
+                    log.hold(&draft, [Change::Settle(half), schedule]).inspect(|at| {
+                        self.traffic.inflow.note(topic.id, Event::Scheduled, 1, at.stored_at);
+                    })
                 }
             };
             Some(placed.map(drop))

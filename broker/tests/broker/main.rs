@@ -5,6 +5,7 @@
 mod acks;
 mod assignments;
 mod disk;
+mod figures;
 mod filters;
 mod fixture;
 mod groups;

@@ -36,6 +36,7 @@ pub const RESET_OFFSETS: i32 = 222;
 pub const GET_GROUPS_OF_TOPIC: i32 = 300;
 /// A send whose keys are single letters.
 pub const SEND_SHORT: i32 = 310;
+pub const GET_RATES: i32 = 315;
 pub const SEND_BATCH: i32 = 320;
 pub const SEND_REPLY: i32 = 324;
 pub const SEND_REPLY_SHORT: i32 = 325;

@@ -23,6 +23,14 @@ crate::header! {
         /// Joined by `;`.
         topic_list: Option<String> = "topicList",
     }
+
+    /// 315, answered with [`Rates`].
+    pub struct GetRates {
+        /// Such as `TOPIC_PUT_NUMS`, `GROUP_GET_SIZE` or `BROKER_GET_NUMS`.
+        name: String = "statsName",
+        /// A topic, `topic@group`, or the cluster's name.
+        key: String = "statsKey",
+    }
 }
 
 impl GetGroupStats {
@@ -82,4 +90,23 @@ impl QueueProgress {
     pub fn floor(&self) -> QueueOffset {
         QueueOffset(self.committed.0.saturating_sub(self.acked_ahead))
     }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    #[serde(rename = "statsMinute")]
+    pub minute: Rate,
+    #[serde(rename = "statsHour")]
+    pub hour: Rate,
+    #[serde(rename = "statsDay")]
+    pub day: Rate,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub sum: u64,
+    #[serde(rename = "tps", default, deserialize_with = "lenient::or_default")]
+    pub per_second: f64,
+    #[serde(rename = "avgpt", default, deserialize_with = "lenient::or_default")]
+    pub per_request: f64,
 }

@@ -4,7 +4,7 @@
 
 mod part;
 
-use std::{mem, ops::RangeInclusive, path::PathBuf, sync::Arc};
+use std::{mem, ops::RangeInclusive, path::PathBuf, sync::{Arc, atomic::{AtomicU64, Ordering}}};
 
 use apogee_common::{LogOffset, Timestamp, record::Record};
 use parking_lot::Mutex;
@@ -34,6 +34,8 @@ pub(crate) struct KeyIndex {
     folder: PathBuf,
     keys_per_file: u32,
     builder: Mutex<Builder>,
+    /// How far the last step came, for those who must not wait for the next.
+    pub reached: AtomicU64,
 }
 
 #[derive(Default)]
@@ -67,7 +69,8 @@ fn hash(topic: &str, key: &[u8]) -> u32 {
 
 impl KeyIndex {
     pub fn new(files: Files, folder: PathBuf, keys_per_file: u32) -> Self {
-        Self { files, folder, keys_per_file: keys_per_file.max(1), builder: Mutex::default() }
+        let (builder, reached) = Default::default();
+        Self { files, folder, keys_per_file: keys_per_file.max(1), builder, reached }
     }
 
     fn path(&self, part: &Part) -> PathBuf {
@@ -79,6 +82,7 @@ impl KeyIndex {
     pub fn restore<R>(&self, mark: &IndexMark, cut: impl FnOnce() -> R) -> Result<R, FileError> {
         let mut builder = self.builder.lock();
         *builder = Builder { mark: mark.clone(), ..Builder::default() };
+        self.reached.store(mark.indexed.0, Ordering::Relaxed);
         for (n, part) in mark.parts.iter().enumerate() {
             let checked =
                 self.files.open(&self.path(part)).map_err(ReadError::from).and_then(|file| {
@@ -137,6 +141,7 @@ impl KeyIndex {
         // Stopping short means that nothing but damage is left.
         builder.mark.indexed = if reached < goal { end } else { reached };
         self.write(&mut builder)?;
+        self.reached.store(builder.mark.indexed.0, Ordering::Relaxed);
         Ok(builder.mark.indexed >= end)
     }
 

@@ -32,7 +32,7 @@ type FileKey = (QueueKey, QueueOffset);
 
 pub(crate) struct QueueFiles {
     files: Files,
-    folder: PathBuf,
+    pub folder: PathBuf,
     entries_per_file: u64,
     open: FileCache<FileKey>,
     /// The queues that have entries in memory, and how many those are.

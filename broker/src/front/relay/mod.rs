@@ -142,6 +142,7 @@ impl Session {
             _ if head.is_reply() => self.peer.answered(head),
             code::RELAYED
             | code::GET_BROKER_STATS
+            | code::GET_RATES
             | code::GET_BROKER_CONFIG
             | code::UPDATE_BROKER_CONFIG
             | code::GET_HA_STATUS

@@ -22,6 +22,8 @@ pub enum StartError {
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
+    Access(#[from] apogee_acl::FileError),
+    #[error(transparent)]
     Listen(#[from] ListenError),
     #[error("the host of {0} has no IP address; correct brokerIP1, or the first of advertisedListeners")]
     Host(String),

@@ -81,6 +81,7 @@ impl Capabilities {
             ha_address: config.ha_address(),
             period: config.register_name_server_period,
             limit: config.register_broker_timeout,
+            dialer: node.card.dialer.clone(),
         };
         Self {
             routes: Arc::new(Routes::new(registration)),
@@ -101,7 +102,8 @@ impl Capabilities {
                 traffic.clone(),
                 config.clone(),
             )),
-            cluster: Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE),
+            cluster: Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE)
+                .with_dialer(node.card.dialer.clone()),
             peers: Default::default(),
             locks: Locks::new(store.clone(), config.queue_lock_lease),
             role: Arc::new(Role::new()),

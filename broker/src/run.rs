@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use apogee_ha::{Candidacy, Node, Peers, Reporter};
+use apogee_acl::Guard;
+use apogee_ha::{Candidacy, Card, Node, Peers, Reporter};
 use apogee_store::{FlushMode, Options, Store, Workers};
 use tokio::{
     net::lookup_host,
@@ -76,13 +77,15 @@ impl Run {
     /// Blocks.
     fn recover(config: BrokerConfig, options: Options, ports: Ports) -> Result<Self, StartError> {
         let (root, address) = (&options.root, config.address());
-        let peers = Arc::new(Peers::load(root, &config.broker_name)?);
+        let guard = config.acl_enable.then(|| Guard::open(&config.rocketmq_home)).transpose()?;
+        let dialer = apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable)?;
+        let peers =
+            Arc::new(Peers::load(root, Card { broker_name: config.broker_name.clone(), dialer })?);
         let store =
             Arc::new(Store::open(Options { replicas: Some(peers.clone()), ..options.clone() })?);
         store.stand_down();
-        let (name, slaves) = (config.broker_name.clone(), config.awaited_slaves());
-        let node =
-            Arc::new(Node::open(store.clone(), root, peers, name, config.ha_address(), slaves)?);
+        let (ha_address, slaves) = (config.ha_address(), config.awaited_slaves());
+        let node = Arc::new(Node::open(store.clone(), root, peers, guard, ha_address, slaves)?);
         let (mut saving, (end_notes, notes_end)) = (JoinSet::new(), oneshot::channel());
         saving.spawn(node.keep_notes(notes_end));
         let workers = Workers::start(&store)?;

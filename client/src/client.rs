@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use apogee_remoting::header::Header;
 use apogee_remoting::protocol::{
     code,
     route::{Clusters, GetRoute, Route, TopicList},
 };
+use apogee_remoting::{Dialer, header::Header};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -28,6 +28,16 @@ impl Client {
     /// Connects to nothing yet. `limit` bounds each connect and each call.
     pub fn new(name_servers: Vec<String>, limit: Duration) -> Self {
         Self { pool: Pool::new(limit), name_servers, preferred: AtomicUsize::new(0) }
+    }
+
+    /// Has it sign its requests.
+    pub fn with_dialer(mut self, dialer: Dialer) -> Self {
+        self.pool.dialer = dialer;
+        self
+    }
+
+    pub fn dialer(&self) -> &Dialer {
+        &self.pool.dialer
     }
 
     pub fn broker<'a>(&'a self, address: &'a str) -> Broker<'a> {

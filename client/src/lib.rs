@@ -15,6 +15,7 @@ mod name_server;
 mod producer;
 mod registrar;
 mod server;
+mod signing;
 
 pub use broker::{Broker, PullOutcome};
 pub use client::Client;
@@ -24,3 +25,4 @@ pub use message::{BodyError, Message, Stored};
 pub use name_server::NameServer;
 pub use producer::{Receipt, SendStatus};
 pub use registrar::{Listing, Registrar, RegistrarConfig, TopicTable};
+pub use signing::{dialer, server_dialer};

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 
 use apogee_common::{Timestamp, TopicName, TopicSettings, config::listeners::Listeners, record::crc};
 use apogee_remoting::{
+    Dialer,
     client::{CallError, Connection},
     json,
     protocol::{
@@ -60,6 +61,7 @@ pub struct RegistrarConfig {
     pub period: Duration,
     /// How long to wait for a name server's answer.
     pub limit: Duration,
+    pub dialer: Dialer,
 }
 
 /// Dropping it unregisters too, without waiting.
@@ -205,7 +207,7 @@ impl Link {
         let lookup = timeout(limit, lookup_host(&self.name_server)).await;
         let found = lookup.map_err(|_| CallError::Timeout(limit))?.map_err(CallError::Connect)?;
         let connection =
-            Connection::open(found.collect::<Vec<_>>().as_slice(), CONNECT_LIMIT).await?;
+            self.config.dialer.open(found.collect::<Vec<_>>().as_slice(), CONNECT_LIMIT).await?;
         Ok(self.connection.insert(Arc::new(connection)).clone())
     }
 

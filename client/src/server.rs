@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use apogee_remoting::{
+    Dialer,
     client::{CallError, Connection, Response},
     header::Header,
     protocol::status,
@@ -16,18 +17,19 @@ use crate::{Error, Failure};
 pub(crate) struct Pool {
     connections: Mutex<HashMap<String, Arc<Connection>>>,
     limit: Duration,
+    pub dialer: Dialer,
 }
 
 impl Pool {
     pub fn new(limit: Duration) -> Self {
-        Self { connections: Mutex::default(), limit }
+        Self { connections: Mutex::default(), limit, dialer: Dialer::default() }
     }
 
     async fn connection(&self, address: &str) -> Result<Arc<Connection>, CallError> {
         if let Some(open) = self.connections.lock().get(address).filter(|c| !c.is_closed()) {
             return Ok(open.clone());
         }
-        let opened = Arc::new(Connection::open(address, self.limit).await?);
+        let opened = Arc::new(self.dialer.open(address, self.limit).await?);
         let mut connections = self.connections.lock();
         connections.retain(|_, connection| !connection.is_closed());
         Ok(connections.entry(address.into()).or_insert(opened).clone())

@@ -29,6 +29,7 @@ fn table(names: &[&str]) -> Listing {
 /// Its period never passes, so only changes and reconnections make it register.
 fn start(name_servers: &[String], names: &[&str]) -> (Registrar, watch::Sender<Listing>) {
     let config = RegistrarConfig {
+        dialer: Default::default(),
         name_servers: name_servers.into(),
         cluster: "c".into(),
         broker_name: "b".into(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use apogee_common::config::{
-    ConfigError, Settings,
+    ConfigError, Settings, rocketmq_home,
     syntax::{FLAG, FilePath, Ip, NAME, Optional},
     user_home,
 };
@@ -18,12 +18,12 @@ use crate::{
 };
 
 const NOT_A_PEER: &str = "it must be one of the ids in controllerDLegerPeers";
-const NO_ACCESS_CONTROL: &str = "this controller has no access control, so anyone who reaches it \
-                                 could change masters; remove the key to run it open";
 
 apogee_common::settings! {
     /// What a controller reads at start.
     pub struct ControllerConfig {
+        /// The installation's folder.
+        "rocketmqHome" => rocketmq_home: PathBuf = rocketmq_home(), FilePath;
         /// Nodes hear only those of the same group.
         "controllerDLegerGroup" => group: String = "DefaultControllerGroup".into(), NAME;
         /// The nodes that found the group. A lone one may have port 0, which takes any free port.
@@ -47,9 +47,6 @@ impl ControllerConfig {
 
     /// Refuses values that the controller cannot live up to.
     pub fn check(&self) -> Result<(), ConfigError> {
-        if self.acl_enable {
-            return Err(self.refuse("aclEnable", NO_ACCESS_CONTROL));
-        }
         self.own().map(drop)
     }
 

@@ -4,8 +4,9 @@
 //! - `groups`: drives the rules with reports and time, and proposes what they decide.
 //! - `raft`: how the nodes agree, find each other and are replaced.
 //! - `store`: the log, the vote and the agreed state on disk.
-//! - `session`, `limits`, `tools`: the requests of brokers and operators.
+//! - `session`, `access`, `limits`, `tools`: the requests of brokers and operators.
 
+mod access;
 mod config;
 pub mod election;
 mod groups;
@@ -19,6 +20,7 @@ mod tools;
 
 use std::{io, net::SocketAddr, sync::Arc, thread, time::Duration};
 
+use apogee_acl::{FileError, Guard};
 use apogee_common::config::ConfigError;
 use apogee_remoting::server::ListenError;
 pub use config::ControllerConfig;
@@ -38,6 +40,8 @@ const MAX_IDLE: Duration = Duration::from_secs(120);
 pub enum StartError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Access(#[from] FileError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -126,14 +130,16 @@ fn run(
     stopped: oneshot::Receiver<()>,
 ) -> Result<(), StartError> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let guard = config.acl_enable.then(|| Guard::open(&config.rocketmq_home)).transpose()?;
+    let dialer = apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable)?;
     let listener = runtime.block_on(async { config.listen() })?;
     let own = config.own()?.clone();
     let store::Store { id, log, machine, closer } =
         store::open(&config.store_path, &config.group, &own.name)?;
     let outcome = runtime.block_on(async {
-        let consensus = Arc::new(Consensus::start(id, own, &config, log, machine).await?);
+        let consensus = Arc::new(Consensus::start(id, own, &config, dialer, log, machine).await?);
         let groups = Arc::new(Groups::new(consensus.clone(), config));
-        let open = |peer| ControllerSession::new(groups.clone(), &peer);
+        let open = |peer| ControllerSession::new(groups.clone(), guard.clone(), &peer);
         listening(listener.address());
         tokio::select! {
             () = listener.serve(MAX_IDLE, open) => Ok(()),

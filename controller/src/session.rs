@@ -1,7 +1,8 @@
 //! The requests that a controller answers, from brokers, tools and its other nodes alike.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
+use apogee_acl::Guard;
 use apogee_common::config::Settings;
 use apogee_remoting::{
     frame::{Frame, Frames},
@@ -14,6 +15,7 @@ use futures_util::TryFutureExt;
 use tokio::time::timeout;
 
 use crate::{
+    access,
     groups::Groups,
     limits::{self, MAX_GROUPS},
     raft::Inbound,
@@ -25,7 +27,9 @@ const MAX_BODY_LEN: usize = 1 << 20;
 
 pub struct ControllerSession {
     groups: Arc<Groups>,
+    guard: Option<Arc<Guard>>,
     connection: PeerId,
+    address: SocketAddr,
     /// The broker names that were reported on it, each with its last wish.
     reported: BTreeMap<String, Option<Wish>>,
     raft: Inbound,
@@ -52,12 +56,16 @@ impl Drop for ControllerSession {
 }
 
 impl ControllerSession {
-    pub fn new(groups: Arc<Groups>, peer: &Peer) -> Self {
+    pub fn new(groups: Arc<Groups>, guard: Option<Arc<Guard>>, peer: &Peer) -> Self {
         let raft = Inbound::new(groups.consensus.clone());
-        Self { groups, connection: peer.id(), reported: BTreeMap::new(), raft }
+        let (connection, address) = (peer.id(), peer.address());
+        Self { groups, guard, connection, address, reported: BTreeMap::new(), raft }
     }
 
     fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
+        if let Some(guard) = &self.guard {
+            access::authorise(guard, self.address, frame)?;
+        }
         let (head, groups) = (frame.head(), self.groups.clone());
         let nothing = |()| ((), Vec::new());
         match head.code {

@@ -77,7 +77,7 @@ impl Node {
         needs_seed: bool,
     ) -> Result<Seeded, LinkError> {
         let request = Request::Follow(hello.clone());
-        let (mut reader, mut writer) = wire::connect(master, &self.broker_name, request).await?;
+        let (mut reader, mut writer) = wire::connect(master, &self.card, request).await?;
         let (source, format) = outline(&mut reader).await?;
         let Some(start) = self.line_up(&source, needs_seed, &mut reader, &mut writer).await? else {
             return Ok(Seeded);

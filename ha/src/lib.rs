@@ -39,4 +39,4 @@ pub use peers::Peers;
 pub use reclaim::Reclaimed;
 pub use reporter::{Candidacy, Reporter};
 pub use side::{Commit, SideProgress};
-pub use wire::LinkError;
+pub use wire::{Card, LinkError};

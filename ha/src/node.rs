@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use apogee_acl::Guard;
 use apogee_common::LogOffset;
 use apogee_remoting::protocol::{
     replication::{HaStatus, LinkStatus},
@@ -22,7 +23,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Copies, Leader, LinkError, NoteError, Peers, SideProgress, rules::Outline};
+use crate::{Card, Copies, Leader, LinkError, NoteError, Peers, SideProgress, rules::Outline};
 
 const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
 /// A slave that starts, or loses its link, finds a running master within this.
@@ -31,7 +32,9 @@ const POLL: Duration = Duration::from_millis(2);
 
 pub struct Node {
     pub(crate) store: Arc<Store>,
-    pub(crate) broker_name: String,
+    pub card: Card,
+    /// For the HA port.
+    pub guard: Option<Arc<Guard>>,
     /// Where the other replicas reach this one.
     pub ha_address: String,
     pub peers: Arc<Peers>,
@@ -55,13 +58,14 @@ impl Node {
         store: Arc<Store>,
         root: &Path,
         peers: Arc<Peers>,
-        broker_name: String,
+        guard: Option<Arc<Guard>>,
         ha_address: String,
         slaves: usize,
     ) -> Result<Self, NoteError> {
         Ok(Self {
             store,
-            broker_name,
+            card: peers.card.clone(),
+            guard,
             ha_address,
             peers,
             copies: Arc::new(Copies::new(slaves)),

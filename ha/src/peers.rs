@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::{
     NoteError,
     notes::{self, Note},
-    wire::{CONNECT_LIMIT, Message, Request},
+    wire::{CONNECT_LIMIT, Card, Request},
 };
 
 const MAX_PEERS: usize = 64;
@@ -32,14 +32,14 @@ impl Note for Known {
 
 /// They are on disk too, since recovery may need them before any has been heard from.
 pub struct Peers {
-    broker_name: String,
+    pub(crate) card: Card,
     known: watch::Sender<Known>,
 }
 
 impl Peers {
-    pub fn load(root: &Path, broker_name: &str) -> Result<Self, NoteError> {
+    pub fn load(root: &Path, card: Card) -> Result<Self, NoteError> {
         let known = watch::Sender::new(Known::load(root)?.unwrap_or_default());
-        Ok(Self { broker_name: broker_name.into(), known })
+        Ok(Self { card, known })
     }
 
     pub fn addresses(&self) -> Vec<String> {
@@ -78,7 +78,7 @@ impl Peers {
         let stream = address.to_socket_addrs()?.find_map(connect);
         let mut stream = stream.ok_or(io::ErrorKind::NotConnected)?;
         stream.set_read_timeout(Some(CONNECT_LIMIT))?;
-        stream.write_all(&Message::opening(&self.broker_name, Request::Fetch(wanted.clone())))?;
+        stream.write_all(&self.card.opening(Request::Fetch(wanted.clone())))?;
         let mut record = Vec::new();
         stream.take(MAX_FRAME_LEN as u64).read_to_end(&mut record).map(|_| record)
     }

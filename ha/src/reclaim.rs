@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    Commit, LinkError, NameServers, Node, Seeded, follow, locate,
+    Commit, LinkError, NameServers, Node, Seeded, follow,
     rules::Outline,
     wire::{self, MAX_SILENCE, Message, Reader, Request, Writer},
 };
@@ -79,7 +79,7 @@ impl Node {
         let listed = name_servers.replicas(|id| id != 0).await.into_iter().map(|it| (it, false));
         let known = self.peers.addresses().into_iter().map(|it| (it, true));
         let asks = listed.chain(known).map(|(address, is_ha)| async move {
-            let offer = timeout_at(deadline, self.keep_asking(&address, is_ha)).await;
+            let offer = timeout_at(deadline, self.keep_asking(name_servers, &address, is_ha)).await;
             if offer.is_err() {
                 tracing::warn!(
                     slave = address,
@@ -91,9 +91,15 @@ impl Node {
         join_all(asks).await.into_iter().flatten().collect()
     }
 
-    async fn keep_asking(&self, address: &str, is_ha: bool) -> Option<Offer> {
+    async fn keep_asking(
+        &self,
+        name_servers: &NameServers,
+        address: &str,
+        is_ha: bool,
+    ) -> Option<Offer> {
         loop {
-            let ha = if is_ha { Some(address.into()) } else { locate::ha_address(address).await };
+            let ha =
+                if is_ha { Some(address.into()) } else { name_servers.ha_address(address).await };
             match ha {
                 // It was a slave here before it became this master.
                 Some(ha) if ha == self.ha_address => return None,
@@ -109,8 +115,7 @@ impl Node {
     }
 
     async fn visit(&self, address: &str) -> Result<(Offer, Reader, Writer), LinkError> {
-        let (mut reader, writer) =
-            wire::connect(address, &self.broker_name, Request::Reclaim).await?;
+        let (mut reader, writer) = wire::connect(address, &self.card, Request::Reclaim).await?;
         let commits = match reader.next(MAX_SILENCE).await?.0 {
             Message::Progress { commits, .. } => Commit::flip_times(commits),
             other => return Err(other.unexpected()),

@@ -236,7 +236,7 @@ impl Shared {
         // A closed connection reads as a crash, so an old one is kept until the next is open.
         let mut _kept = None;
         loop {
-            match Connection::open(controller, CONNECT_LIMIT).await {
+            match self.node.card.dialer.open(controller, CONNECT_LIMIT).await {
                 Ok(connection) => {
                     let (connection, opened) = (_kept.insert(connection), Instant::now());
                     let trouble =
@@ -317,7 +317,7 @@ impl Shared {
         let (tip, seat) = (node.tip(), self.seat.borrow());
         Report {
             cluster: candidacy.cluster.clone(),
-            broker_name: node.broker_name.clone(),
+            broker_name: node.card.broker_name.clone(),
             member: identity.member,
             heir_of: identity.heir_of.clone(),
             replica: Replica {

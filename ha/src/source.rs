@@ -1,7 +1,8 @@
 //! The HA port: sending the log, a seed or a single record to the replica that asks.
 
-use std::{convert::Infallible, mem, sync::Arc, time::Duration};
+use std::{convert::Infallible, mem, net::SocketAddr, sync::Arc, time::Duration};
 
+use apogee_acl::Need;
 use apogee_common::LogOffset;
 use apogee_store::{ReadError, Wait};
 use tokio::{
@@ -14,8 +15,8 @@ use tokio::{
 use crate::{
     Commit, Leader, LinkError, Node,
     wire::{
-        self, CHUNK_LEN, Hello, MAX_SILENCE, MAX_WORK, Message, PING_PERIOD, Reader, Request,
-        Writer,
+        self, CHUNK_LEN, GREETING, Hello, MAX_SILENCE, MAX_WORK, Message, PING_PERIOD, Proof,
+        Reader, Request, Writer,
     },
 };
 
@@ -24,6 +25,7 @@ const OFFICE_PATIENCE: Duration = Duration::from_secs(2);
 /// Where no reply waits for slaves, a busy log is sent this often, in fewer and larger writes.
 const ASYNC_PACE: Duration = Duration::from_millis(1);
 const MAX_ADDRESS_LEN: usize = 300;
+const MAX_PROOF_LEN: usize = 4 << 10;
 
 impl Node {
     /// Serves one connection to the HA port.
@@ -37,16 +39,16 @@ impl Node {
     }
 
     async fn answer(&self, stream: TcpStream) -> Result<(), LinkError> {
-        let (mut reader, mut writer) = wire::split(stream)?;
+        let (from, (mut reader, mut writer)) = (stream.peer_addr()?, wire::split(stream)?);
         reader.greeting().await?;
-        let request = match reader.next(MAX_SILENCE).await?.0 {
-            Message::Open { broker_name, request } if broker_name == self.broker_name => request,
-            Message::Open { .. } => {
-                return writer
-                    .send(&Message::Refused(format!("this is {}", self.broker_name)))
-                    .await;
+        let request = match reader.next(MAX_SILENCE).await? {
+            (Message::Open { broker_name, request }, proof) => {
+                match self.admit(from, &broker_name, proof) {
+                    Ok(()) => request,
+                    Err(cause) => return writer.send(&Message::Refused(cause)).await,
+                }
             }
-            other => return Err(other.unexpected()),
+            (other, _) => return Err(other.unexpected()),
         };
         match request {
             Request::Follow(hello) => match self.leader_for(&hello).await {
@@ -61,6 +63,21 @@ impl Node {
                 writer.flush().await
             }
         }
+    }
+
+    /// Every request here shows the whole log, so each needs an admin.
+    fn admit(&self, from: SocketAddr, broker_name: &str, proof: &[u8]) -> Result<(), String> {
+        if let Some(guard) = &self.guard {
+            let proof = &proof[..proof.len().min(MAX_PROOF_LEN)];
+            let proof: Proof = postcard::from_bytes(proof).unwrap_or_default();
+            let fields = proof.iter().map(|(key, value)| (key.as_bytes(), value.as_bytes()));
+            let request =
+                apogee_acl::Request { from, code: 0, fields: fields.collect(), body: GREETING };
+            let allowed = guard.identify(&request).and_then(|caller| caller.require(Need::Admin));
+            allowed.map_err(|denial| denial.to_string())?;
+        }
+        let own = &self.card.broker_name;
+        if broker_name == own { Ok(()) } else { Err(format!("this is {own}")) }
     }
 
     async fn leader_for(&self, hello: &Hello) -> Result<Arc<Leader>, String> {

@@ -7,7 +7,7 @@
 use std::{io, time::Duration};
 
 use apogee_common::LogOffset;
-use apogee_remoting::protocol::roster::Member;
+use apogee_remoting::{Dialer, protocol::roster::Member};
 use apogee_store::{
     FileError, OpenError, Part, ReadError, ReplicateError, TruncateError, Wanted, WriteError,
 };
@@ -41,7 +41,7 @@ const PREFIX_LEN: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// The first, from whoever connects.
+    /// The first, from whoever connects. The payload is its [`Proof`].
     Open {
         broker_name: String,
         request: Request,
@@ -96,6 +96,28 @@ pub struct Hello {
     pub member: Option<Member>,
 }
 
+/// The fields that sign [`GREETING`].
+pub type Proof = Vec<(String, String)>;
+
+/// What a replica says of itself when it calls another.
+#[derive(Debug, Clone)]
+pub struct Card {
+    pub broker_name: String,
+    pub dialer: Dialer,
+}
+
+impl Card {
+    /// The bytes that open a connection.
+    pub(crate) fn opening(&self, request: Request) -> Vec<u8> {
+        let (mut bytes, proof) = (GREETING.to_vec(), self.dialer.signature(GREETING));
+        let open = Message::Open { broker_name: self.broker_name.clone(), request };
+        open.encode(&mut bytes, |out| {
+            out.extend(postcard::to_allocvec(&proof).unwrap_or_default())
+        });
+        bytes
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
     #[error(transparent)]
@@ -139,13 +161,6 @@ impl Message {
         result
     }
 
-    /// The bytes that open a connection.
-    pub fn opening(broker_name: &str, request: Request) -> Vec<u8> {
-        let mut bytes = GREETING.to_vec();
-        Self::Open { broker_name: broker_name.into(), request }.encode(&mut bytes, |_| ());
-        bytes
-    }
-
     /// The error for a message that was not the one expected.
     pub fn unexpected(self) -> LinkError {
         if let Self::Refused(cause) = self {
@@ -177,12 +192,12 @@ pub fn split(stream: TcpStream) -> io::Result<(Reader, Writer)> {
 
 pub async fn connect(
     address: &str,
-    broker_name: &str,
+    card: &Card,
     request: Request,
 ) -> Result<(Reader, Writer), LinkError> {
     let stream = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await;
     let (reader, mut writer) = split(stream.map_err(|_| LinkError::Silent(CONNECT_LIMIT))??)?;
-    writer.unsent = Message::opening(broker_name, request);
+    writer.unsent = card.opening(request);
     writer.flush().await.map(|()| (reader, writer))
 }
 

@@ -15,9 +15,6 @@ use apogee_common::config::{
 /// RocketMQ keeps these numbers in a Java `int`.
 const INT_MAX: u32 = i32::MAX as u32;
 
-const NO_ACCESS_CONTROL: &str = "this name server has no access control, so anyone who reaches it \
-                                 could change routes; remove the key to run it open";
-
 apogee_common::settings! {
     /// What a name server reads at start.
     pub struct NameServerConfig {
@@ -51,9 +48,4 @@ impl NameServerConfig {
     /// The keys that may be set over the network.
     pub(crate) const LIVE_KEYS: [&str; 2] =
         ["orderMessageEnable", "deleteTopicWithBrokerRegistration"];
-
-    /// Refuses values that the name server cannot live up to.
-    pub fn check(&self) -> Result<(), ConfigError> {
-        if self.acl_enable { Err(self.refuse("aclEnable", NO_ACCESS_CONTROL)) } else { Ok(()) }
-    }
 }

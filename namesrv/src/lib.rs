@@ -4,8 +4,9 @@
 //!
 //! - `routes`: the table, which takes time as an argument and does no I/O.
 //! - `kv`: the key-value config and its file.
-//! - `session`: requests to calls on those two.
+//! - `session`, `access`: requests to calls on those two, and who may make them.
 
+mod access;
 mod config;
 mod kv;
 mod routes;
@@ -13,7 +14,7 @@ mod session;
 
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
-use apogee_common::config::ConfigError;
+use apogee_acl::{FileError, Guard};
 use apogee_remoting::server::{ListenError, Listener};
 pub use config::NameServerConfig;
 pub use kv::KvError;
@@ -23,7 +24,7 @@ use tokio::task::JoinSet;
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
-    Config(#[from] ConfigError),
+    Access(#[from] FileError),
     #[error(transparent)]
     Kv(#[from] KvError),
     #[error(transparent)]
@@ -39,18 +40,17 @@ pub struct NameServer {
 
 impl NameServer {
     pub async fn start(mut config: NameServerConfig) -> Result<Self, StartError> {
-        config.check()?;
+        let guard = config.acl_enable.then(|| Guard::open(&config.rocketmq_home)).transpose()?;
         let kv = kv::Kv::open(config.kv_config_path.clone())?;
         let listener = Listener::bind(SocketAddr::new(config.bind_address, config.listen_port))?;
         let (address, max_idle, period) = (listener.address(), config.max_idle, config.scan_period);
         config.listen_port = address.port();
-        let tables = Arc::new(Tables { config: config.into(), routes: Default::default(), kv });
+        let tables =
+            Arc::new(Tables { config: config.into(), routes: Default::default(), kv, guard });
 
         let mut tasks = JoinSet::new();
         let (served, scanned) = (tables.clone(), tables.clone());
-        tasks.spawn(
-            listener.serve(max_idle, move |peer| NameSession::new(served.clone(), peer.id())),
-        );
+        tasks.spawn(listener.serve(max_idle, move |peer| NameSession::new(served.clone(), &peer)));
         tasks.spawn(async move {
             loop {
                 tokio::time::sleep(period).await;

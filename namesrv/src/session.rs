@@ -1,7 +1,8 @@
 //! The requests that a name server answers.
 
-use std::{sync::Arc, time::Instant};
+use std::{net::SocketAddr, sync::Arc, time::Instant};
 
+use apogee_acl::Guard;
 use apogee_common::config::Settings;
 use apogee_remoting::{
     frame::{Frame, Frames, Head},
@@ -18,13 +19,13 @@ use apogee_remoting::{
         },
         status,
     },
-    server::{PeerId, Refusal, Replies, Reply, Session},
+    server::{Peer, PeerId, Refusal, Replies, Reply, Session},
 };
 use parking_lot::RwLock;
 use serde::Serialize;
 
 use crate::{
-    NameServerConfig,
+    NameServerConfig, access,
     kv::Kv,
     routes::{Departure, RegisterError, Routes},
 };
@@ -33,11 +34,13 @@ pub struct Tables {
     pub config: RwLock<NameServerConfig>,
     pub routes: RwLock<Routes>,
     pub kv: Kv,
+    pub guard: Option<Arc<Guard>>,
 }
 
 pub struct NameSession {
     tables: Arc<Tables>,
     connection: PeerId,
+    address: SocketAddr,
     /// Spares the table a write lock each time that a mere client leaves.
     has_registered: bool,
 }
@@ -66,11 +69,14 @@ impl Drop for NameSession {
 }
 
 impl NameSession {
-    pub fn new(tables: Arc<Tables>, connection: PeerId) -> Self {
-        Self { tables, connection, has_registered: false }
+    pub fn new(tables: Arc<Tables>, peer: &Peer) -> Self {
+        Self { tables, connection: peer.id(), address: peer.address(), has_registered: false }
     }
 
     fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
+        if let Some(guard) = &self.tables.guard {
+            access::authorise(guard, self.address, frame)?;
+        }
         match frame.head().code {
             code::PUT_KV => {
                 let PutKv { namespace, key, value } = frame.header()?;
@@ -91,7 +97,7 @@ impl NameSession {
         body: &[u8],
         reply: Reply<'_>,
     ) -> Result<(), Refusal> {
-        let Tables { config, routes, kv } = &*self.tables;
+        let Tables { config, routes, kv, .. } = &*self.tables;
         let table = Registration::decode(&broker, body)?.topics;
         broker.complete |= config.read().registrations_are_complete;
         self.has_registered = true;

@@ -16,6 +16,7 @@ use tokio::{
 };
 
 use crate::{
+    Dialer,
     frame::{Frame, FrameError, Frames, Head, MAX_FRAME_LEN, Outgoing},
     header::{Header, HeaderError},
     json::{self, BodyError},
@@ -99,6 +100,7 @@ pub struct Connection {
     turns: Semaphore,
     outgoing: mpsc::Sender<Vec<u8>>,
     task: AbortHandle,
+    pub(crate) dialer: Dialer,
 }
 
 impl Connection {
@@ -111,7 +113,8 @@ impl Connection {
         let calls = Arc::default();
         let (outgoing, queued) = mpsc::channel(MAX_QUEUED_FRAMES);
         let task = tokio::spawn(run(stream, Arc::clone(&calls), outgoing.clone(), queued));
-        Ok(Self { calls, turns: Semaphore::new(MAX_CALLS), outgoing, task: task.abort_handle() })
+        let (turns, task) = (Semaphore::new(MAX_CALLS), task.abort_handle());
+        Ok(Self { calls, turns, outgoing, task, dialer: Dialer::default() })
     }
 
     /// Sends a request and waits for its reply. Giving up on it leaves the connection usable.
@@ -127,6 +130,9 @@ impl Connection {
             let mut call = self.begin()?;
             let mut frame = Vec::new();
             Outgoing::new(Head::request(code, call.opaque), header).write(body, &mut frame);
+            if frame.len() <= MAX_FRAME_LEN {
+                self.dialer.sign(&mut frame, 0);
+            }
             if frame.len() > MAX_FRAME_LEN {
                 return Err(CallError::TooLong(frame.len()));
             }

@@ -8,8 +8,11 @@
 //! - [`client`]: makes calls on a connection.
 
 pub mod client;
+mod dialer;
 pub mod frame;
 pub mod header;
 pub mod json;
 pub mod protocol;
 pub mod server;
+
+pub use dialer::Dialer;

@@ -121,6 +121,9 @@ class Cluster:
 
     def __init__(self, system: System, folder: Path) -> None:
         self.system = system
+        # For the servers started from now on: keys, and files by their paths in each one's folder.
+        self.keys: Config = {}
+        self.files: Mapping[str, str] = {}
         self.folder = folder.resolve()
         self.namesrvs: list[Server] = []
         self.brokers: list[Server] = []
@@ -163,7 +166,7 @@ class Cluster:
             port = free_port()
             self.gateway.forward(home.name, port)
             defaults = {**defaults, "listenerPorts": f"outside:{port}"}
-        namesrv = Server(self.system, "mqnamesrv", home, {**defaults, **(config or {})})
+        namesrv = self._server("mqnamesrv", home, {**defaults, **(config or {})})
         self.namesrvs.append(namesrv)
         namesrv.start()
         return namesrv
@@ -186,7 +189,7 @@ class Cluster:
                 node = self.start_namesrv({**config, "enableControllerInNamesrv": True})
             else:
                 own: Config = {"bindAddress": LOOPBACK, "listenPort": port}
-                node = Server(self.system, "mqcontroller", home, {**config, **own})
+                node = self._server("mqcontroller", home, {**config, **own})
             self.controllers[node] = f"{LOOPBACK}:{port}"
             if not in_namesrv:
                 node.start()
@@ -215,7 +218,7 @@ class Cluster:
             outside = self.gateway.forward(name, port, neighbours=(_VIP_PORT,))
             listeners = f"inside:{LOOPBACK}:{port},outside:{outside}"
             defaults = {**defaults, "advertisedListeners": listeners}
-        broker = Server(self.system, "mqbroker", home, {**defaults, **(config or {})})
+        broker = self._server("mqbroker", home, {**defaults, **(config or {})})
         self.brokers.append(broker)
         broker.start()
         return broker
@@ -223,6 +226,15 @@ class Cluster:
     def kill(self) -> None:
         for server in reversed(self.servers.values()):
             server.kill()
+
+    def install(self, home: Path) -> None:
+        for name, text in self.files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text)
+
+    def _server(self, program: Program, home: Path, config: Config) -> Server:
+        self.install(home)
+        return Server(self.system, program, home, {**self.keys, **config})
 
 
 def _properties(config: Config) -> str:

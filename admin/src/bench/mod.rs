@@ -28,6 +28,7 @@ use std::panic;
 use apogee_client::Client;
 use apogee_common::record::RecordError;
 use apogee_common::{GroupName, TopicName};
+use apogee_remoting::Dialer;
 use apogee_remoting::frame::FrameError;
 use apogee_remoting::header::HeaderError;
 pub use args::Args;
@@ -110,9 +111,11 @@ async fn measure(client: &Client, args: Args) -> Result<Report, Error> {
         }
         _ => None,
     };
+    let dialer = client.dialer().clone();
     let loaded = tokio::task::spawn_blocking(move || {
-        let alongside = alongside.as_ref().map(|(brokers, common)| Run::new(brokers, common));
-        load(&args.workload, &Run::new(&brokers, &args.common), alongside.as_ref())
+        let alongside =
+            alongside.as_ref().map(|(brokers, common)| Run::new(brokers, common, &dialer));
+        load(&args.workload, &Run::new(&brokers, &args.common, &dialer), alongside.as_ref())
     });
     loaded.await.unwrap_or_else(|failure| panic::resume_unwind(failure.into_panic()))
 }
@@ -135,14 +138,15 @@ struct Run<'a> {
     requests: Requests<'a>,
     limit: Limit,
     spin: bool,
+    dialer: &'a Dialer,
 }
 
 impl<'a> Run<'a> {
-    fn new(brokers: &'a [Broker], common: &'a Common) -> Self {
+    fn new(brokers: &'a [Broker], common: &'a Common, dialer: &'a Dialer) -> Self {
         let requests =
             Requests { form: common.header.into(), topic: &common.topic, group: &common.group };
         let limit = Limit { count: common.count, duration: common.duration };
-        Self { brokers, requests, limit, spin: common.spin }
+        Self { brokers, requests, limit, spin: common.spin, dialer }
     }
 
     fn connect_senders(&self, width: Width, body: Body) -> Result<Pipeline, Error> {
@@ -152,7 +156,7 @@ impl<'a> Run<'a> {
     }
 
     fn connect(&self, width: Width) -> Result<Pipeline, Error> {
-        let mut pipeline = Pipeline::new(self.spin)?;
+        let mut pipeline = Pipeline::new(self.spin, self.dialer)?;
         for _ in 0..width.connections {
             for (index, broker) in self.brokers.iter().enumerate() {
                 pipeline.open(index, broker.address, width.in_flight.into())?;

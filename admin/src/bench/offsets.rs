@@ -40,7 +40,7 @@ struct Reading {
 impl<'a> Gauge<'a> {
     /// Takes the first reading.
     pub fn open(run: &'a Run, mark: Mark) -> Result<Self, Error> {
-        let (mut pipeline, mut readings) = (Pipeline::new(false)?, Vec::new());
+        let (mut pipeline, mut readings) = (Pipeline::new(false, run.dialer)?, Vec::new());
         for (broker, target) in run.brokers.iter().enumerate() {
             pipeline.open(broker, target.address, target.stored.len())?;
             for (queue, stored) in target.stored.iter().enumerate() {

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use apogee_remoting::Dialer;
 use apogee_remoting::frame::{Frame, Frames};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
@@ -59,10 +60,16 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(spin: bool) -> Result<Self, Error> {
+    pub fn new(spin: bool, dialer: &Dialer) -> Result<Self, Error> {
         let poll = Poll::new().map_err(Error::Poll)?;
         let events = Events::with_capacity(1024);
-        Ok(Self { poll, events, spin, links: Vec::new(), slots: Slots::default() })
+        Ok(Self {
+            poll,
+            events,
+            spin,
+            links: Vec::new(),
+            slots: Slots { dialer: dialer.clone(), ..Slots::default() },
+        })
     }
 
     /// Opens a connection with so many slots. All are opened before the first request.
@@ -142,6 +149,7 @@ impl Pipeline {
 
 #[derive(Default)]
 struct Slots {
+    dialer: Dialer,
     all: Vec<Slot>,
     busy: usize,
 }
@@ -154,6 +162,7 @@ impl Slots {
         let (now, before) = (Instant::now(), out.len());
         work.request(*slot, now, out);
         if out.len() > before {
+            self.dialer.sign(out, before);
             slot.sent_at = Some(now);
             self.busy += 1;
         }
@@ -210,7 +219,9 @@ impl Link {
             let released = slots.release(reply.head().opaque);
             let (slot, sent_at) = released.ok_or(Error::Unexpected("a reply to no request"))?;
             work.reply(slot, &reply, Timing { sent_at, received_at })?;
+            let before = self.outbox.len();
             work.follow_up(slot, &reply, &mut self.outbox)?;
+            slots.dialer.sign(&mut self.outbox, before);
             slots.offer(slot.index, work, &mut self.outbox);
         }
         let rest = frames.finish()?;

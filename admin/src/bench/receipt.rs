@@ -60,7 +60,7 @@ pub fn run(run: &Run, body: Body, pause_micros: u64) -> Result<Report, Error> {
 
 /// Gives each broker a producer, and a consumer at the end of each queue. The roles are by slot.
 pub fn connect(run: &Run) -> Result<(Pipeline, Vec<Role>), Error> {
-    let (mut pipeline, mut roles) = (Pipeline::new(run.spin)?, Vec::new());
+    let (mut pipeline, mut roles) = (Pipeline::new(run.spin, run.dialer)?, Vec::new());
     for (index, broker) in run.brokers.iter().enumerate() {
         pipeline.open(index, broker.address, 1)?;
         roles.push(Role::Producer);

@@ -147,7 +147,14 @@ impl<F: clap::Args> On<F> {
         command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());
-        command(self.flags, &Admin::new(name_servers), out).await
+        let dialer = apogee_client::dialer(&apogee_common::config::rocketmq_home());
+        let dialer = dialer.inspect_err(|error| {
+            let warning =
+                printable(&format!("warning: {error}; requests are not signed")).to_string();
+            _ = io::Write::write_fmt(&mut io::stderr(), format_args!("{warning}\n"));
+        });
+        command(self.flags, &Admin::new(name_servers).with_dialer(dialer.unwrap_or_default()), out)
+            .await
     }
 }
 

@@ -71,7 +71,8 @@ impl Controllers<'_> {
     }
 
     pub async fn set_peers(&self, peers: &str) -> Result<(), Error> {
-        let patient = Client::new(Vec::new(), PEERS_LIMIT);
+        let patient =
+            Client::new(Vec::new(), PEERS_LIMIT).with_dialer(self.client.dialer().clone());
         self.on_leader(async |leader| patient.controller(leader.address()).set_peers(peers).await)
             .await
     }

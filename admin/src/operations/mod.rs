@@ -122,6 +122,10 @@ impl Admin {
         Self { client: Client::new(name_servers, CALL_LIMIT) }
     }
 
+    pub fn with_dialer(self, dialer: apogee_remoting::Dialer) -> Self {
+        Self { client: self.client.with_dialer(dialer) }
+    }
+
     /// For what takes a single call: routes, topic lists, sends.
     pub fn client(&self) -> &Client {
         &self.client

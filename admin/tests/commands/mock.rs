@@ -82,6 +82,7 @@ impl Cluster {
 
     pub async fn register(&mut self, name: &str, id: u64, address: SocketAddr, topics: &[&str]) {
         let config = RegistrarConfig {
+            dialer: Default::default(),
             name_servers: vec![self.name_server.address().to_string()],
             cluster: "c".into(),
             broker_name: name.into(),

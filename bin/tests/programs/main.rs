@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of the fixture fails its test")]
 
 mod addresses;
+mod access;
 mod cluster;
 mod controller;
 mod delivery;

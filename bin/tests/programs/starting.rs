@@ -130,7 +130,6 @@ fn a_key_without_effect_gets_a_plain_warning() {
 fn a_promise_that_would_not_be_kept_or_a_bad_value_stops_the_start() {
     let folder = Folder::new();
     for (key, value) in [
-        ("aclEnable", "true"),
         ("authenticationEnabled", "true"),
         ("authorizationEnabled", "true"),
         ("enableDLegerCommitLog", "true"),

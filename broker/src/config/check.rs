@@ -10,8 +10,7 @@ const MASTER_ID: &str = "a master has brokerId 0; set brokerRole=SLAVE for a sla
 const NO_CONTROLLER: &str = "controller mode needs controllerAddr";
 const TOO_MANY: &str = "it is more than totalReplicas";
 const SHORT_TIMEOUT: &str = "controllerHeartBeatTimeoutMills must be at least twice as long";
-const NO_ACCESS_CONTROL: &str = "this broker has no access control, so anyone who reaches it could \
-                                 do anything; remove the key to run it open";
+const NO_ACL_2: &str = "this broker has no ACL 2.0; use aclEnable and plain_acl.yml";
 const NO_TLS: &str = "this broker has no TLS; remove the key to run it in plain text";
 const NO_PLUG_INS: &str = "this broker runs no store plug-in, so nothing would be archived before \
                            it expires; remove the key to accept that";
@@ -26,9 +25,8 @@ impl BrokerConfig {
             (self.enable_controller_mode, self.broker_role == BrokerRole::Slave);
         let is_hasty = self.controller_heartbeat_timeout < 2 * self.broker_heartbeat_interval;
         let refusals = [
-            ("aclEnable", self.acl_enable, NO_ACCESS_CONTROL),
-            ("authenticationEnabled", self.authentication_enabled, NO_ACCESS_CONTROL),
-            ("authorizationEnabled", self.authorization_enabled, NO_ACCESS_CONTROL),
+            ("authenticationEnabled", self.authentication_enabled, NO_ACL_2),
+            ("authorizationEnabled", self.authorization_enabled, NO_ACL_2),
             ("useTLS", self.use_tls, NO_TLS),
             ("enableDLegerCommitLog", self.enable_dledger_commit_log, NO_DLEDGER),
             ("brokerRole", !is_elected && is_slave && self.broker_id < 1, SLAVE_ID),

@@ -224,9 +224,10 @@ apogee_common::settings! {
         "haMaxTimeSlaveNotCatchup" =>
             ha_max_time_slave_not_catchup: Duration = Duration::from_millis(1500), Millis(500..=INT_MAX);
 
+        "aclEnable" => acl_enable: bool = false, FLAG;
+
         // The rest are read so that `check` can refuse what they promise.
         "enableDLegerCommitLog" => enable_dledger_commit_log: bool = false, FLAG;
-        "aclEnable" => acl_enable: bool = false, FLAG;
         "authenticationEnabled" => authentication_enabled: bool = false, FLAG;
         "authorizationEnabled" => authorization_enabled: bool = false, FLAG;
         "useTLS" => use_tls: bool = false, FLAG;

@@ -46,7 +46,6 @@ fn the_printed_defaults_load_and_pass_the_check() {
 #[test]
 fn promises_that_are_not_kept_are_refused_with_their_line() {
     for setting in [
-        "aclEnable=true",
         "authenticationEnabled=true",
         "authorizationEnabled=true",
         "useTLS=true",

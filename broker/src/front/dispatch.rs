@@ -9,7 +9,7 @@ use apogee_remoting::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Session, acks,
+    Session, accounts, acks,
     answer::{self, Call, changed, done},
     assignments, consumers, figures, lookup, offsets, pull,
     refusal::Refused,
@@ -20,7 +20,17 @@ use super::{
 const MAX_BODY_LEN: usize = 2 << 20;
 
 pub(super) fn body<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T, Refused> {
+    checked_len(frame)?;
     Ok(json::from_slice(frame.body)?)
+}
+
+fn checked_len(frame: &Frame<'_>) -> Result<usize, Refused> {
+    let len = frame.body.len() + frame.fields().map(|(_, value)| value.len()).sum::<usize>();
+    if len > MAX_BODY_LEN {
+        let cause = format_args!("the request has {len} bytes; the limit is {MAX_BODY_LEN}");
+        return Err(Refused::new(status::INVALID_PARAMETER, cause));
+    }
+    Ok(len)
 }
 
 impl Session {
@@ -31,13 +41,7 @@ impl Session {
         replies: &mut Replies,
     ) -> Result<(), Refused> {
         let (head, p) = (frame.head(), &*self.parts);
-        let request_len =
-            frame.body.len() + frame.fields().map(|(_, value)| value.len()).sum::<usize>();
-        if request_len > MAX_BODY_LEN {
-            let cause =
-                format_args!("the request has {request_len} bytes; the limit is {MAX_BODY_LEN}");
-            return Err(Refused::new(status::INVALID_PARAMETER, cause));
-        }
+        let (request_len, caller) = (checked_len(frame)?, self.access.caller.clone());
         let call = Call { session: self, request: head, request_len, replies };
         match code {
             code::HEARTBEAT => call.now(consumers::heartbeat(
@@ -68,9 +72,8 @@ impl Session {
             code::BATCH_ACK => call.settled(acks::batch(&p.pops, &body(frame)?)?),
             code::EXTEND => call.settled(acks::extend(&p.pops, &frame.header()?, frame.header()?)?),
             code::AWAIT_AVAILABLE => call.later(self.await_available(&frame.header()?)?),
-            code::SEND_BACK => {
-                call.changing(frame.header()?, |p, it| retries::send_back(&p.retries, it))
-            }
+            code::SEND_BACK => call
+                .changing(frame.header()?, move |p, it| retries::send_back(p, caller.as_ref(), it)),
             code::LIST_DEAD_LETTERS => {
                 call.blocking(frame.header()?, |p, it| retries::dead_letters(&p.retries, it))
             }
@@ -123,9 +126,9 @@ impl Session {
             code::FIND_BY_KEY => call.blocking(frame.header()?, |p, request| {
                 lookup::by_key(&p.store, &p.config, request)
             }),
-            code::FIND_BY_OFFSET => {
-                call.blocking(frame.header()?, |p, request| lookup::by_offset(&p.store, request))
-            }
+            code::FIND_BY_OFFSET => call.blocking(frame.header()?, move |p, it| {
+                lookup::by_offset(&p.store, caller.as_ref(), it)
+            }),
 
             code::UPDATE_TOPIC => {
                 call.announced(settings::update_topic(&p.topics, frame.header()?)?)
@@ -167,6 +170,11 @@ impl Session {
             code::GET_GROUPS_OF_TOPIC => call.blocking(frame.header()?, |p, request| {
                 stats::groups_of_topic(&p.store, &p.members, request)
             }),
+
+            code::UPDATE_ACCOUNT => call.blocking(frame.header()?, accounts::update),
+            code::DELETE_ACCOUNT => call.blocking(frame.header()?, accounts::delete),
+            code::SET_WHITE_LIST => call.blocking(frame.header()?, accounts::set_white_list),
+            code::GET_ACL_VERSIONS => call.blocking((), |p, ()| accounts::versions(p)),
 
             code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
             code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),

@@ -1,5 +1,6 @@
 //! Finding single messages.
 
+use apogee_acl::Caller;
 use apogee_common::Timestamp;
 use apogee_remoting::protocol::{
     lookup::{FindByKey, FindByOffset, FoundByKey},
@@ -8,6 +9,7 @@ use apogee_remoting::protocol::{
 use apogee_store::{KeyQuery, Store};
 
 use super::{
+    access::require_reader,
     answer::{Answer, Answered},
     refusal::Refused,
 };
@@ -42,15 +44,19 @@ pub fn by_key(store: &Store, config: &BrokerConfig, request: FindByKey) -> Answe
     Ok(Answer { header, body: found.concat() })
 }
 
-pub fn by_offset(store: &Store, FindByOffset { offset, .. }: FindByOffset) -> Answered {
+pub fn by_offset(
+    store: &Store,
+    caller: Option<&Caller>,
+    FindByOffset { offset, .. }: FindByOffset,
+) -> Answered {
     let none = || {
         Refused::new(status::SYSTEM_ERROR, format_args!("no message starts at log offset {offset}"))
     };
-    if let Some(body) = store.message_at(offset)? {
-        return Ok(Answer { header: (), body });
+    let mut body = store.message_at(offset)?.unwrap_or_default();
+    if body.is_empty() {
+        // The id that a delayed or half message's sender was given.
+        copies::show(&copies::parse(&store.held_at(offset)?.ok_or_else(none)?)?, 0, &mut body);
     }
-    // The id that a delayed or half message's sender was given.
-    let mut body = Vec::new();
-    copies::show(&copies::parse(&store.held_at(offset)?.ok_or_else(none)?)?, 0, &mut body);
+    require_reader(caller, &body)?;
     Ok(Answer { header: (), body })
 }

@@ -1,5 +1,7 @@
 //! The remoting front door: decodes each request, calls a capability and encodes the result.
 
+mod access;
+mod accounts;
 mod acks;
 mod answer;
 mod assignments;
@@ -32,6 +34,7 @@ use std::{
     time::Duration,
 };
 
+use access::Access;
 use acks::Acks;
 use apogee_remoting::{
     frame::{Form, Frames, Head},
@@ -61,6 +64,7 @@ pub struct Session {
     /// The client's, also where another broker relays it.
     address: SocketAddr,
     way: Way,
+    access: Access,
     /// The store's, when this turn's requests were taken up.
     tenure: Tenure,
     blocking: Arc<Semaphore>,
@@ -74,8 +78,19 @@ impl Session {
     pub fn new(parts: Arc<Capabilities>, peer: Peer) -> Self {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
         parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
-        let (address, way, tenure) = (peer.address(), Way::default(), parts.store.tenure());
-        Self { parts, peer, address, way, tenure, blocking, is_sending: false, held_up: None }
+        let (address, tenure) = (peer.address(), parts.store.tenure());
+        let (way, access) = Default::default();
+        Self {
+            parts,
+            peer,
+            address,
+            way,
+            access,
+            tenure,
+            blocking,
+            is_sending: false,
+            held_up: None,
+        }
     }
 
     fn connection(&self) -> ConnectionId {
@@ -101,6 +116,15 @@ impl Session {
             && let Some(frame) = frames.next()
         {
             let (head, code) = (frame.head(), full_code(frame.head()));
+            if let Err(refusal::Refused(refusal)) = self.authorise(code, &frame) {
+                replies.to(head).refuse(&refusal);
+                // What follows would be served with the rights of the relay's own address.
+                if code == code::RELAYED {
+                    replies.hang_up();
+                    break;
+                }
+                continue;
+            }
             if matches!(code, code::HEARTBEAT | code::UNREGISTER_CLIENT) && !head.is_reply() {
                 self.remember(code, &frame);
             }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use apogee_acl::{Denial, EditError, FileError};
 use apogee_common::{NameError, config::ConfigError};
 use apogee_ha::Shortfall;
 use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, server::Refusal};
@@ -44,6 +45,12 @@ macro_rules! codes {
 }
 
 codes! {
+    Denial { _ => NO_PERMISSION, }
+    FileError { _ => SYSTEM_ERROR, }
+    EditError {
+        EditError::File(_) => SYSTEM_ERROR,
+        _ => INVALID_PARAMETER,
+    }
     NameError { _ => INVALID_PARAMETER, }
     ConfigError { _ => INVALID_PARAMETER, }
     FilterError { _ => BAD_FILTER, }

@@ -1,23 +1,33 @@
 //! Sending back, dead letters and holes.
 
+use apogee_acl::Caller;
 use apogee_remoting::protocol::retries::{
     Count, DeadLetter, DeadLetters, Hole, Holes, ListHoles, SelectDeadLetters, SendBack,
 };
 
 use super::{
     Capabilities,
+    access::require_reader,
     answer::{Answered, Changed, changed, json, list_limit},
     refusal::Refused,
 };
 use crate::{
     copies::Names,
     groups::GroupError,
-    retries::{self, Retries, Selection},
+    retries::{self, Retries, RetryError, Selection},
 };
 
-pub fn send_back(retries: &Retries, request: SendBack) -> Result<Changed, Refused> {
+pub fn send_back(
+    p: &Capabilities,
+    caller: Option<&Caller>,
+    request: SendBack,
+) -> Result<Changed, Refused> {
     let SendBack { group, offset, delay_level, max_retries } = request;
-    Ok(changed(retries.send_back(&group, offset, delay_level, max_retries)?, ()))
+    // Otherwise any message could be read through a retry topic.
+    if caller.is_some() {
+        require_reader(caller, &p.store.message_at(offset)?.ok_or(RetryError::NoMessage(offset))?)?;
+    }
+    Ok(changed(p.retries.send_back(&group, offset, delay_level, max_retries)?, ()))
 }
 
 fn selection(request: &SelectDeadLetters) -> Selection<'_> {

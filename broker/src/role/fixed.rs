@@ -20,6 +20,7 @@ fn name_servers(parts: &Capabilities) -> NameServers {
     NameServers {
         addresses: config.namesrv_addr.clone(),
         group: GetReplicas { cluster, broker_name },
+        dialer: parts.node.card.dialer.clone(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use apogee_remoting::{
+    Dialer,
     client::{CallError, Connection},
     json,
     protocol::{code, status},
@@ -44,6 +45,7 @@ pub enum LinkError {
 #[derive(Clone)]
 pub struct Links {
     group: Arc<str>,
+    dialer: Dialer,
     configured: Arc<[Node]>,
     links: Arc<Mutex<HashMap<NodeId, Link>>>,
 }
@@ -51,6 +53,7 @@ pub struct Links {
 #[derive(Clone)]
 pub struct Link {
     group: Arc<str>,
+    dialer: Dialer,
     to: NodeId,
     line: Arc<Mutex<Line>>,
 }
@@ -68,13 +71,18 @@ struct Line {
 }
 
 impl Links {
-    pub fn new(group: &str, configured: &[Node]) -> Self {
-        Self { group: group.into(), configured: configured.into(), links: Arc::default() }
+    pub fn new(group: &str, configured: &[Node], dialer: Dialer) -> Self {
+        Self { group: group.into(), dialer, configured: configured.into(), links: Arc::default() }
     }
 
     /// The link to a node, which from now on is looked for at this address.
     pub fn to(&self, id: NodeId, node: &Node) -> Link {
-        let new = || Link { group: self.group.clone(), to: id, line: Arc::default() };
+        let new = || Link {
+            group: self.group.clone(),
+            dialer: self.dialer.clone(),
+            to: id,
+            line: Arc::default(),
+        };
         let link = self.links.lock().entry(id).or_insert_with(new).clone();
         let configured = self.configured.iter().find(|it| it.name == node.name);
         let mut line = link.line.lock();
@@ -85,7 +93,7 @@ impl Links {
 
     /// Asks who listens at a node's address.
     pub async fn introduce(&self, node: &Node) -> Result<Introduction, LinkError> {
-        let connection = Connection::open(&node.address, SILENCE_LIMIT).await?;
+        let connection = self.dialer.open(&node.address, SILENCE_LIMIT).await?;
         let envelope = Envelope::new(&self.group, None);
         let it: Introduction =
             exchange(&connection, code::RAFT_INTRODUCE, &envelope, &[], SILENCE_LIMIT).await?;
@@ -186,7 +194,7 @@ impl Link {
             Ok(connection) => return Ok(connection),
             Err(address) => address,
         };
-        let connection = Arc::new(Connection::open(address, SILENCE_LIMIT).await?);
+        let connection = Arc::new(self.dialer.open(address, SILENCE_LIMIT).await?);
         let mut line = self.line.lock();
         line.connection.take_if(|it| it.is_closed());
         Ok(line.connection.get_or_insert(connection).clone())

@@ -18,7 +18,7 @@ mod wire;
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use apogee_remoting::{protocol::status, server::Refusal};
+use apogee_remoting::{Dialer, protocol::status, server::Refusal};
 use audience::Audience;
 pub use inbound::Inbound;
 use link::Links;
@@ -88,11 +88,12 @@ impl Consensus {
         id: NodeId,
         own: Node,
         config: &ControllerConfig,
+        dialer: Dialer,
         log: Log,
         machine: Machine,
     ) -> Result<Self, Failure> {
         let (group, peers) = (config.group.clone(), config.peers.clone());
-        let (links, state) = (Links::new(&group, &peers), machine.watch());
+        let (links, state) = (Links::new(&group, &peers, dialer), machine.watch());
         let raft = openraft::Raft::new(id, Arc::new(settings()), links.clone(), log, machine);
         let raft = raft.await.map_err(|error| Failure(error.to_string()))?;
         let (audience, suspicion, changing_members) = Default::default();

@@ -74,8 +74,14 @@ impl<'a, 'h, H: Header<'h>> Outgoing<'a, H> {
 impl Frame<'_> {
     /// Appends this frame to `out`, under another head.
     pub fn write_as(&self, head: Head, out: &mut Vec<u8>) {
-        let (remark, header) =
-            (String::from_utf8_lossy(self.remark()), AnyFields(self.fields().collect()));
+        self.write_with(head, &[], out);
+    }
+
+    /// The same with more fields.
+    pub(crate) fn write_with(&self, head: Head, added: &[(&str, String)], out: &mut Vec<u8>) {
+        let mut header = AnyFields(self.fields().collect());
+        header.0.extend(added.iter().map(|(key, value)| (key.as_bytes(), value.as_bytes())));
+        let remark = String::from_utf8_lossy(self.remark());
         Outgoing { head, remark: &remark, header: &header }.write(self.body, out);
     }
 }

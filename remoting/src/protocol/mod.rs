@@ -9,10 +9,11 @@
 //! | [`pop`], [`retries`], [`timers`], [`transactions`]: their delivery | |
 //! | [`members`], [`locks`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
-//! | [`replication`]: its replicas | |
+//! | [`replication`]: its replicas; [`accounts`]: its users | |
 //!
 //! A controller hears from operators in [`controller`], and from brokers in [`roster`].
 
+pub mod accounts;
 pub mod code;
 pub mod config;
 pub mod controller;

@@ -71,6 +71,7 @@ def perform(deployment: Deployment, action: str, name: str) -> None:
 def mqadmin(cluster: Cluster, command: str, *arguments: str) -> None:
     """The official tool, for clients that have none. Only its effect shows whether it worked."""
     home = cluster.folder / "mqadmin"
+    cluster.install(home)
     java = java_command(client_class_path(), _MQADMIN, home, ["-XX:TieredStopAtLevel=1"])
     env = {"ROCKETMQ_HOME": str(home), "NAMESRV_ADDR": cluster.namesrv_addr}
     run_tool([*java, command, "-n", cluster.namesrv_addr, *arguments], env=env)

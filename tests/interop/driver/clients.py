@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from harness import ROOT, TARGET, client_class_path, java_command, run_tool
 SOURCES = ROOT / "tests" / "interop"
 OUTPUT = TARGET / "interop"
 JAVA_VERSIONS = ("4.9.8", "5.5.0")
+_LAST_WITH_ACL_COMMANDS = "5.2.0"
+_CPP_WHEEL = "rocketmq==0.4.4"
 GO_ENV = {
     "GOMODCACHE": str(TARGET / "go" / "mod"),
     "GOCACHE": str(TARGET / "go" / "build"),
@@ -21,7 +24,7 @@ GO_ENV = {
 
 # These spend their time in mqadmin, a process that always speaks JSON, or waiting for the broker.
 _JSON_ONLY = {
-    *("mqadmin", "crash", "popgroups", "resets", "traces"),
+    *("mqadmin", "crash", "popgroups", "resets", "traces", "accounts"),
     *("addresses", "checklist", "controllers", "failover", "slaves"),
 }
 
@@ -54,6 +57,7 @@ class Java:
             "-Drmq.logback.configurationFile=rmq.client.logback.xml",
             # Without the periodic rebalance, a notice that the broker fails to send fails a case.
             "-Drocketmq.client.rebalance.waitInterval=3600000",
+            f"-Dacl.class.path={client_class_path(min(self.version, _LAST_WITH_ACL_COMMANDS))}",
         ]
         class_path = f"{build_java(self.version)}:{client_class_path(self.version)}"
         return java_command(class_path, "interop.Main", home, flags)
@@ -73,12 +77,27 @@ class Go:
         return [str(build_go())]
 
 
-Client = Java | Go
+@dataclass(frozen=True)
+class Cpp:
+    name: str = "cpp"
+
+    def runs(self, _subject: str) -> bool:
+        return True
+
+    def apogee_only(self, _subject: str) -> str:
+        return ""
+
+    def command(self, _home: Path) -> list[str]:
+        return [str(install_cpp()), str(SOURCES / "cpp" / "cases.py")]
+
+
+Client = Java | Go | Cpp
 
 _ALL: list[Client] = [
     *(Java(version, "JSON") for version in JAVA_VERSIONS),
     *(Java(version, "ROCKETMQ") for version in JAVA_VERSIONS),
     Go(),
+    Cpp(),
 ]
 CLIENTS = {client.name: client for client in _ALL}
 
@@ -109,3 +128,13 @@ def build_go() -> Path:
     binary = OUTPUT / "go-cases"
     run_tool(["go", "build", "-o", binary, "."], cwd=SOURCES / "go", env=GO_ENV)
     return binary
+
+
+@cache
+def install_cpp() -> Path:
+    """Returns a Python that has the C++ client."""
+    python = OUTPUT / "cpp" / "bin" / "python"
+    if not python.with_name("pip").exists():
+        run_tool([sys.executable, "-m", "venv", OUTPUT / "cpp"])
+    run_tool([python, "-m", "pip", "install", "--quiet", _CPP_WHEEL])
+    return python

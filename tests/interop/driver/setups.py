@@ -1,9 +1,10 @@
 """The clusters that cases can ask for, by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from driver import security
 from harness import Apogee, Cluster, Config, Gateway, Group, Replication, RocketMQ
 
 MIB = 1 << 20
@@ -59,9 +60,13 @@ class Setup:
     namesrv_config: Config = field(default_factory=dict)
     # Each broker and name server is also behind a port mapping, as NAME-outside.
     mapped: bool = False
+    # Prepares the cluster before any server starts.
+    secure: Callable[[Cluster], None] | None = None
 
     def start(self, cluster: Cluster) -> list[Group]:
         cluster.gateway = Gateway() if self.mapped else None
+        if self.secure:
+            self.secure(cluster)
         if self.controllers_in_namesrvs:
             cluster.start_controllers(self.namesrvs, in_namesrv=True)
         else:
@@ -101,6 +106,8 @@ SETUPS = {
         },
     ),
     "quick": Setup(Use.SHARED, config=_QUICK),
+    "acl": Setup(Use.SHARED, config=_QUICK, secure=security.with_acl),
+    "acl-private": Setup(Use.PRIVATE, secure=security.with_acl),
     "exclusive": Setup(Use.EXCLUSIVE),
     # A transaction stays open for as long as a restart may take.
     "quick-exclusive": Setup(Use.EXCLUSIVE, config={**_QUICK, "transactionCheckMax": 1000}),

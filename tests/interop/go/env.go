@@ -37,6 +37,7 @@ func unique(prefix string) string {
 type env struct {
 	resolver  primitive.NsResolver
 	brokers   map[string]string // Addresses by broker name.
+	account   string            // The access key that clients sign with, if any.
 	shutdowns []func() error
 	senders   map[string]rocketmq.Producer     // By topic.
 	readers   map[string]rocketmq.PullConsumer // By topic.
@@ -62,6 +63,18 @@ func (e *env) close() {
 	}
 }
 
+// credentials are those of driver/security.py, or none if the case signs nothing.
+func (e *env) credentials(account string) primitive.Credentials {
+	if e.account == "" {
+		return primitive.Credentials{}
+	}
+	return primitive.Credentials{AccessKey: account, SecretKey: "012345678", SecurityToken: "unsigned"}
+}
+
+func (e *env) admin() admin.Admin {
+	return must(admin.NewAdmin(admin.WithResolver(e.resolver), admin.WithCredentials(e.credentials("operator"))))
+}
+
 // control has the driver do something to a server; see driver/actions.py.
 func (e *env) control(action, server string) {
 	tellDriver(action, server)
@@ -82,7 +95,7 @@ func (e *env) topic(queues int) string {
 
 // updateTopic creates or changes a topic on every broker, and waits until the route shows that.
 func (e *env) updateTopic(topic string, queues, perm int) {
-	client := must(admin.NewAdmin(admin.WithResolver(e.resolver)))
+	client := e.admin()
 	defer client.Close()
 	for _, broker := range e.brokers {
 		ok(client.CreateTopic(ctx, admin.WithBrokerAddrCreate(broker), admin.WithTopicCreate(topic),
@@ -96,7 +109,7 @@ func (e *env) updateTopic(topic string, queues, perm int) {
 
 func (e *env) awaitWritableQueues(topic string, count int) {
 	eventually(func() {
-		client := must(admin.NewAdmin(admin.WithResolver(e.resolver))) // A new one has no cache.
+		client := e.admin() // A new one has no cache.
 		defer client.Close()
 		equal(count, len(must(client.FetchPublishMessageQueues(ctx, topic))))
 	})
@@ -119,6 +132,7 @@ func (e *env) producerOptions(options ...producer.Option) []producer.Option {
 		producer.WithInstanceName(unique("client")),
 		producer.WithGroupName(unique("producers")),
 		producer.WithSendMsgTimeout(timeout),
+		producer.WithCredentials(e.credentials(e.account)),
 	}, options...)
 }
 
@@ -127,6 +141,7 @@ func (e *env) consumerOptions(group string, options []consumer.Option) []consume
 		consumer.WithNsResolver(e.resolver),
 		consumer.WithInstance(unique("client")),
 		consumer.WithGroupName(group),
+		consumer.WithCredentials(e.credentials(e.account)),
 		consumer.WithConsumerModel(consumer.Clustering),
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
 	}, options...)

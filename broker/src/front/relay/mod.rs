@@ -94,6 +94,7 @@ impl Session {
                     let (mut opening, client) = (Vec::new(), self.address.to_string());
                     let head = Head::request(code::RELAYED, 0).one_way();
                     Outgoing::new(head, &Relayed { client, epoch }).write(&[], &mut opening);
+                    self.parts.node.card.dialer.sign(&mut opening, 0);
                     Link::open(master, epoch, opening, self.peer.clone())
                 });
                 if link.poll_connected(cx).is_ready() {
@@ -145,6 +146,7 @@ impl Session {
             | code::GET_RATES
             | code::GET_BROKER_CONFIG
             | code::UPDATE_BROKER_CONFIG
+            | code::UPDATE_ACCOUNT..=code::SET_WHITE_LIST
             | code::GET_HA_STATUS
             | code::GET_HA_ADDRESS
             | code::GET_EPOCHS => return false,

@@ -13,12 +13,15 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.client.consumer.PullStatus;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.consumer.store.ReadOffsetType;
 import org.apache.rocketmq.client.consumer.store.RemoteBrokerOffsetStore;
 import org.apache.rocketmq.client.impl.MQClientManager;
@@ -32,6 +35,7 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
@@ -41,6 +45,9 @@ public final class Env implements AutoCloseable {
     public static final int TIMEOUT_MILLIS = 15_000;
     public static final String CLUSTER = "DefaultCluster";
     public static final int READ_WRITE = PermName.PERM_READ | PermName.PERM_WRITE;
+
+    /** That of every account in driver/security.py. */
+    public static final String SECRET = "012345678";
 
     private static final AtomicInteger NAMES = new AtomicInteger();
 
@@ -52,6 +59,9 @@ public final class Env implements AutoCloseable {
     public final String namesrvAddr;
     /** By broker name, the address of the master that each group started with. */
     public final Map<String, String> brokers;
+
+    /** What the clients that are made from now on sign with, if anything. */
+    RPCHook signer;
 
     private Map<String, String> addresses;
     private final List<Runnable> shutdowns = new ArrayList<>();
@@ -138,6 +148,16 @@ public final class Env implements AutoCloseable {
 
     // Clients
 
+    /** Clients sign as this account from now on, and admin clients and mqadmin as an admin. */
+    public Env signingAs(String accessKey) {
+        signer = signer(accessKey, SECRET);
+        return this;
+    }
+
+    public static RPCHook signer(String accessKey, String secret) {
+        return new AclClientRPCHook(new SessionCredentials(accessKey, secret));
+    }
+
     public DefaultMQAdminExt admin() throws Exception {
         if (admin == null) {
             admin = admin(namesrvAddr);
@@ -147,7 +167,7 @@ public final class Env implements AutoCloseable {
 
     /** An admin client that knows only these name servers. */
     public DefaultMQAdminExt admin(String namesrvs) throws Exception {
-        var client = connect(new DefaultMQAdminExt(TIMEOUT_MILLIS));
+        var client = connect(new DefaultMQAdminExt(signer == null ? null : signer("operator", SECRET), TIMEOUT_MILLIS));
         client.setNamesrvAddr(namesrvs);
         client.start();
         shutdowns.add(client::shutdown);
@@ -167,7 +187,7 @@ public final class Env implements AutoCloseable {
     }
 
     public DefaultMQProducer producer(Options<DefaultMQProducer> options) throws Exception {
-        return producer(new DefaultMQProducer(unique("producers")), options);
+        return producer(new DefaultMQProducer(unique("producers"), signer), options);
     }
 
     /** Starts a producer that needs a class or a constructor of its own. */
@@ -199,7 +219,7 @@ public final class Env implements AutoCloseable {
 
     public DefaultMQPullConsumer pullConsumer(String group, Options<DefaultMQPullConsumer> options)
             throws Exception {
-        var client = connect(new DefaultMQPullConsumer(group));
+        var client = connect(new DefaultMQPullConsumer(group, signer));
         options.apply(client);
         client.start();
         shutdowns.add(client::shutdown);
@@ -208,7 +228,7 @@ public final class Env implements AutoCloseable {
 
     public DefaultLitePullConsumer litePullConsumer(
             String group, Options<DefaultLitePullConsumer> options) throws Exception {
-        var client = connect(new DefaultLitePullConsumer(group));
+        var client = connect(new DefaultLitePullConsumer(group, signer));
         client.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         client.setAutoCommit(false);
         options.apply(client);
@@ -224,7 +244,7 @@ public final class Env implements AutoCloseable {
     /** A push consumer of the whole topic from its first offset, unless the options differ. */
     public Member pushConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
             throws Exception {
-        return pushConsumer(new DefaultMQPushConsumer(group), topic, options);
+        return pushConsumer(newPushConsumer(group), topic, options);
     }
 
     public Member pushConsumer(DefaultMQPushConsumer client, String topic, Options<DefaultMQPushConsumer> options)
@@ -234,7 +254,11 @@ public final class Env implements AutoCloseable {
 
     public Member orderlyConsumer(String group, String topic, Options<DefaultMQPushConsumer> options)
             throws Exception {
-        return start(new Member(new DefaultMQPushConsumer(group), topic, true), options);
+        return start(new Member(newPushConsumer(group), topic, true), options);
+    }
+
+    private DefaultMQPushConsumer newPushConsumer(String group) {
+        return new DefaultMQPushConsumer(group, signer, new AllocateMessageQueueAveragely());
     }
 
     private Member start(Member member, Options<DefaultMQPushConsumer> options) throws Exception {

@@ -37,15 +37,26 @@ public final class MqadminTool {
 
     /** Runs a command, and fails if it prints a stack trace: its exit status is always 0. */
     public static Output mqadmin(Env env, String command, String... arguments) throws Exception {
+        return run(System.getProperty("java.class.path"), env, command, arguments);
+    }
+
+    /** The same for the commands that 5.3.3 removed. */
+    public static Output aclMqadmin(Env env, String command, String... arguments) throws Exception {
+        return run(System.getProperty("acl.class.path"), env, command, arguments);
+    }
+
+    private static Output run(String classPath, Env env, String command, String... arguments) throws Exception {
         Path home = Path.of(System.getProperty("user.home"), "mqadmin");
         Files.createDirectories(home.resolve("conf"));
         Files.writeString(home.resolve("conf/logback_tools.xml"), "<configuration/>"); // For 4.x.
+        String account = "accessKey: operator\nsecretKey: '" + Env.SECRET + "'";
+        Files.writeString(home.resolve("conf/tools.yml"), env.signer == null ? "" : account);
         Path output = home.resolve("output.txt");
 
         List<String> line = new ArrayList<>(List.of("java"));
         line.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.
         line.addAll(List.of("-Duser.home=" + home, "-Dfile.encoding=UTF-8"));
-        line.addAll(List.of("-cp", System.getProperty("java.class.path")));
+        line.addAll(List.of("-cp", classPath));
         line.addAll(List.of(MQAdminStartup.class.getName(), command, "-n", env.namesrvAddr));
         line.addAll(List.of(arguments));
         var builder = new ProcessBuilder(line).redirectErrorStream(true).redirectOutput(output.toFile());

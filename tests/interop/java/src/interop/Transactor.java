@@ -25,8 +25,8 @@ public final class Transactor implements TransactionListener {
     private final Map<String, LocalTransactionState> answers = new ConcurrentHashMap<>();
     private final List<CheckBack> checks = new CopyOnWriteArrayList<>();
 
-    private Transactor(String group) {
-        client = new TransactionMQProducer(group);
+    private Transactor(Env env, String group) {
+        client = new TransactionMQProducer(group, env.signer);
         client.setTransactionListener(this);
     }
 
@@ -37,7 +37,7 @@ public final class Transactor implements TransactionListener {
     /** It answers checks by body, and says that it does not know about any other. */
     public static Transactor start(Env env, String group, String topic, Map<String, LocalTransactionState> answers)
             throws Exception {
-        Transactor transactor = new Transactor(group);
+        Transactor transactor = new Transactor(env, group);
         transactor.answers.putAll(answers);
         env.introduce(env.producer(transactor.client, client -> {}), topic);
         return transactor;

@@ -1,0 +1,134 @@
+//! Who sent a request, and whether they may.
+
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Instant};
+
+use apogee_common::TopicName;
+
+use crate::{
+    Field, FileError,
+    accounts::{Account, Accounts},
+    audit::{self, Throttle},
+    signature::{self, ACCESS_KEY},
+    watch::Watched,
+};
+
+pub struct Request<'a> {
+    /// The client's, also where another broker relays it.
+    pub from: SocketAddr,
+    /// For the audit log.
+    pub code: i32,
+    pub fields: Vec<Field<'a>>,
+    pub body: &'a [u8],
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Need<'a> {
+    /// On a topic, like the next two. That of a retry topic is its group's.
+    Publish(&'a str),
+    Subscribe(&'a str),
+    Either(&'a str),
+    Group(&'a str),
+    Admin,
+}
+
+/// It does not tell a stranger which access keys exist.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Denial {
+    #[error(
+        "access is denied: the request is not signed; servers and mqadmin sign from conf/tools.yml"
+    )]
+    Unsigned,
+    #[error("access is denied: the access key or the signature is wrong")]
+    Unproven,
+    #[error("access is denied: this needs an admin account")]
+    NotAdmin,
+    #[error("access is denied: the account lacks {grant} on the {kind} {name:?}")]
+    Lacks { grant: &'static str, kind: &'static str, name: String },
+}
+
+pub struct Guard {
+    pub(crate) accounts: Watched<Accounts>,
+    throttle: Throttle,
+}
+
+/// The proven sender of one request, with its rights as they were when that came.
+#[derive(Clone)]
+pub struct Caller {
+    guard: Arc<Guard>,
+    from: SocketAddr,
+    code: i32,
+    /// `None` on the global white list.
+    account: Option<Arc<Account>>,
+    is_admin: bool,
+}
+
+impl Guard {
+    /// Reads the files under an installation's folder, and follows their changes.
+    pub fn open(home: &Path) -> Result<Arc<Self>, FileError> {
+        let accounts = Watched::start(home, Accounts::read, Accounts::parse)?;
+        Ok(Arc::new(Self { accounts, throttle: Throttle::new() }))
+    }
+
+    /// As in RocketMQ, a white list stands in for the signature and for all permissions.
+    pub fn identify(self: &Arc<Self>, request: &Request<'_>) -> Result<Caller, Denial> {
+        let &Request { from, code, ref fields, body } = request;
+        let key = signature::find(fields, ACCESS_KEY);
+        let (is_listed, account) = self.accounts.with(|accounts| {
+            let is_listed = accounts.white_list.contains(from.ip());
+            (is_listed, key.filter(|_| !is_listed).and_then(|key| accounts.all.get(key).cloned()))
+        });
+        let caller = Caller { guard: self.clone(), from, code, account, is_admin: true };
+        match &caller.account {
+            None if is_listed => Ok(caller),
+            None if key.is_none() => Err(caller.refuse(Denial::Unsigned)),
+            Some(it) if it.white_list.contains(from.ip()) => Ok(caller),
+            Some(it) if it.credentials.has_signed(fields, body) => {
+                Ok(Caller { is_admin: it.is_admin, ..caller })
+            }
+            _ => Err(caller.refuse(Denial::Unproven)),
+        }
+    }
+}
+
+impl Caller {
+    pub fn require(&self, need: Need<'_>) -> Result<(), Denial> {
+        let Some(account) = self.account.as_ref().filter(|_| !self.is_admin) else { return Ok(()) };
+        if let Need::Publish(topic) | Need::Subscribe(topic) | Need::Either(topic) = need
+            && let Some(group) = TopicName::retry_group_of(topic)
+        {
+            return self.require(Need::Group(group));
+        }
+        let (is_granted, grant, kind, name) = match need {
+            Need::Admin => return Err(self.refuse(Denial::NotAdmin)),
+            Need::Group(group) => (account.groups.on(group).subscribe, "SUB", "group", group),
+            Need::Publish(topic) => (account.topics.on(topic).publish, "PUB", "topic", topic),
+            Need::Subscribe(topic) => (account.topics.on(topic).subscribe, "SUB", "topic", topic),
+            Need::Either(topic) => {
+                (account.topics.on(topic) != Default::default(), "PUB or SUB", "topic", topic)
+            }
+        };
+        let lacks = || Denial::Lacks { grant, kind, name: format!("{name:.255}") };
+        if is_granted { Ok(()) } else { Err(self.refuse(lacks())) }
+    }
+
+    /// Requires an admin, and puts the request on record.
+    pub fn change(&self, request: &Request<'_>) -> Result<(), Denial> {
+        self.require(Need::Admin)?;
+        let (account, detail) = (self.name(), audit::detail(request));
+        tracing::info!(target: audit::TARGET, account, from = %self.from, code = self.code, detail, "an admin asks for a change");
+        Ok(())
+    }
+
+    /// Only a key that exists is named: any other may be a secret in the wrong place.
+    fn name(&self) -> Option<&str> {
+        self.account.as_ref().map(|account| &*account.credentials.access_key)
+    }
+
+    fn refuse(&self, denial: Denial) -> Denial {
+        if let Some(unlogged) = self.guard.throttle.admit(Instant::now()) {
+            let (account, unlogged) = (self.name(), (unlogged > 0).then_some(unlogged));
+            tracing::warn!(target: audit::TARGET, account, from = %self.from, code = self.code, unlogged, "{denial}");
+        }
+        denial
+    }
+}

@@ -6,17 +6,22 @@ use apogee_common::{GroupName, LogOffset, QueueOffset, Timestamp, TopicName};
 use apogee_remoting::{
     json,
     protocol::{
-        MessageQueue, Table, code, config,
-        groups::{AllGroups, GetGroupsOfTopic, GroupConfig, GroupList},
+        MessageQueue, Table, code,
+        groups::{
+            AllGroups, DeleteGroup, GetGroupsOfTopic, GroupConfig, GroupDeleted, GroupList,
+            UpdateGroups,
+        },
         lookup::{FindByKey, FindByOffset},
         members::{Consumers, GetConsumers},
-        offsets::{Boundary, GetQueueEnd, NewOffsets, Offset, ResetOffsets, SearchOffset},
+        offsets::{
+            Boundary, CommitOffset, GetQueueEnd, NewOffsets, Offset, ResetOffsets, SearchOffset,
+        },
         pop::SetConsumeMode,
         pull::{Pull, Pulled},
         replication::{BrokerEpochs, HaStatus},
         stats::{GetGroupStats, GetTopicStats, GroupStats, TopicStats},
         status::{self, PULL_NO_MATCH, PULL_NOTHING_NEW, PULL_OFFSET_MOVED, SUCCESS},
-        topics::{DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
+        topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic, UpdateTopics},
     },
 };
 
@@ -48,12 +53,42 @@ impl<'a> Broker<'a> {
         self.0.order(code::UPDATE_TOPIC, request, &[]).await
     }
 
+    pub async fn update_topics(self, topics: &[TopicConfig]) -> Result<(), Error> {
+        let body = json::to_vec(&UpdateTopics { topics: topics.into() });
+        self.0.order(code::UPDATE_TOPICS, &(), &body).await
+    }
+
+    pub async fn topics(self) -> Result<AllTopics, Error> {
+        self.0.json(code::GET_ALL_TOPICS, &()).await
+    }
+
     pub async fn delete_topic(self, topic: &TopicName) -> Result<(), Error> {
         self.0.order(code::DELETE_TOPIC, &DeleteTopic { topic: topic.clone() }, &[]).await
     }
 
     pub async fn update_group(self, config: &GroupConfig) -> Result<(), Error> {
         self.0.order(code::UPDATE_GROUP, &(), &json::to_vec(config)).await
+    }
+
+    pub async fn update_groups(self, groups: &[GroupConfig]) -> Result<(), Error> {
+        let body = json::to_vec(&UpdateGroups { groups: groups.into() });
+        self.0.order(code::UPDATE_GROUPS, &(), &body).await
+    }
+
+    /// Returns how many connections it closed, if it is a broker that can.
+    pub async fn delete_group(self, request: &DeleteGroup) -> Result<Option<u64>, Error> {
+        Ok(self.0.fields::<GroupDeleted>(code::DELETE_GROUP, request).await?.disconnected)
+    }
+
+    pub async fn commit(
+        self,
+        group: &GroupName,
+        queue: &MessageQueue,
+        offset: QueueOffset,
+    ) -> Result<(), Error> {
+        let (group, topic, offset) = (group.clone(), queue.topic.clone(), offset.0.cast_signed());
+        let request = CommitOffset { group, topic, queue: queue.queue, offset };
+        self.0.order(code::COMMIT_OFFSET, &request, &[]).await
     }
 
     pub async fn set_consume_mode(self, request: &SetConsumeMode) -> Result<(), Error> {
@@ -65,8 +100,11 @@ impl<'a> Broker<'a> {
     }
 
     pub async fn update_config(self, key: &str, value: &str) -> Result<(), Error> {
-        let body = config::entry(key, value).map_err(|error| self.0.error(error))?;
-        self.0.order(code::UPDATE_BROKER_CONFIG, &(), &body).await
+        self.0.set_property(code::UPDATE_BROKER_CONFIG, key, value).await
+    }
+
+    pub async fn config(self) -> Result<BTreeMap<String, String>, Error> {
+        self.0.properties(code::GET_BROKER_CONFIG).await
     }
 
     pub async fn stats(self) -> Result<BTreeMap<String, String>, Error> {
@@ -96,8 +134,8 @@ impl<'a> Broker<'a> {
         self.0.json(code::GET_GROUP_STATS, &request).await
     }
 
-    pub async fn groups(self) -> Result<Vec<GroupName>, Error> {
-        Ok(self.0.json::<AllGroups>(code::GET_ALL_GROUPS, &()).await?.groups.into_keys().collect())
+    pub async fn groups(self) -> Result<AllGroups, Error> {
+        self.0.json(code::GET_ALL_GROUPS, &()).await
     }
 
     pub async fn groups_of(self, topic: &TopicName) -> Result<Vec<GroupName>, Error> {

@@ -44,6 +44,13 @@ impl Client {
         Broker(self.server(address))
     }
 
+    /// Once a server has let a call time out, has calls to it fail at once for this long. Work of
+    /// many calls then waits for a dead server once.
+    pub fn shunning_the_silent(mut self, period: Duration) -> Self {
+        self.pool.shun_for = period;
+        self
+    }
+
     pub fn controller<'a>(&'a self, address: &'a str) -> Controller<'a> {
         Controller(self.server(address))
     }

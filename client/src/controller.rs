@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use apogee_remoting::{
     json,
     protocol::{
-        code, config,
+        code,
         controller::{
             ControllerMetadata, ElectMaster, Elected, InSyncSets, RetireReplicas,
             SetControllerPeers,
@@ -68,8 +68,11 @@ impl<'a> Controller<'a> {
     }
 
     pub async fn config(self) -> Result<BTreeMap<String, String>, Error> {
-        let read = |response| Ok(config::parse(&success(response)?.body)?.into_iter().collect());
-        self.0.exchange(code::GET_CONTROLLER_CONFIG, &(), &[], read).await
+        self.0.properties(code::GET_CONTROLLER_CONFIG).await
+    }
+
+    pub async fn update_config(self, key: &str, value: &str) -> Result<(), Error> {
+        self.0.set_property(code::UPDATE_CONTROLLER_CONFIG, key, value).await
     }
 
     /// `peers` is in the form of `controllerDLegerPeers`.

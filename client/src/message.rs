@@ -19,6 +19,8 @@ const MAX_INFLATED_LEN: usize = 64 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
     pub topic: TopicName,
+    /// The id that consumers will see. Without one, the send makes one up.
+    pub id: Option<String>,
     pub tag: Option<String>,
     /// Separated by spaces.
     pub keys: Option<String>,
@@ -29,7 +31,7 @@ pub struct Message {
 
 impl Message {
     pub fn new(topic: TopicName, body: Vec<u8>) -> Self {
-        Self { topic, tag: None, keys: None, properties: Vec::new(), body }
+        Self { topic, id: None, tag: None, keys: None, properties: Vec::new(), body }
     }
 
     pub(crate) fn encode_properties(&self, unique_key: &str) -> Result<Vec<u8>, Error> {

@@ -1,9 +1,11 @@
 //! The calls that concern one name server.
 
+use std::collections::BTreeMap;
+
 use apogee_remoting::protocol::{
     code,
     kv::{KvKey, KvValue, PutKv},
-    route::{ChangeWritePermission, DeleteRoute, WriteAdded, WriteWiped},
+    route::{ChangeWritePermission, Clusters, DeleteRoute, WriteAdded, WriteWiped},
     status,
 };
 
@@ -18,6 +20,18 @@ pub struct NameServer<'a>(pub(crate) Server<'a>);
 impl<'a> NameServer<'a> {
     pub fn address(self) -> &'a str {
         self.0.address
+    }
+
+    pub async fn clusters(self) -> Result<Clusters, Error> {
+        self.0.json(code::GET_CLUSTERS, &()).await
+    }
+
+    pub async fn config(self) -> Result<BTreeMap<String, String>, Error> {
+        self.0.properties(code::GET_NAMESRV_CONFIG).await
+    }
+
+    pub async fn update_config(self, key: &str, value: &str) -> Result<(), Error> {
+        self.0.set_property(code::UPDATE_NAMESRV_CONFIG, key, value).await
     }
 
     pub async fn delete_route(self, topic: &str, cluster: &str) -> Result<(), Error> {

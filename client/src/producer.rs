@@ -10,7 +10,7 @@ use apogee_remoting::protocol::{
 
 use crate::{Client, Error, Message, server::refusal};
 
-const PRODUCER_GROUP: &str = "APOGEE_PRODUCER";
+pub const PRODUCER_GROUP: &str = "APOGEE_PRODUCER";
 /// How many queues a topic gets when a send creates it, as with Java's producer.
 const NEW_TOPIC_QUEUES: u32 = 4;
 const MAX_BROKERS_TRIED: usize = 3;
@@ -58,14 +58,25 @@ impl Client {
         broker_name: Option<&str>,
         queue: Option<QueueId>,
     ) -> Result<Receipt, Error> {
-        let route = self.route_for_sending(&message.topic).await?;
-        let mut targets: Vec<_> = targets(&route)
+        self.send_on(&self.route_for_sending(&message.topic).await?, message, broker_name, queue)
+            .await
+    }
+
+    /// The same with a route that is at hand.
+    pub async fn send_on(
+        &self,
+        route: &Route,
+        message: &Message,
+        broker_name: Option<&str>,
+        queue: Option<QueueId>,
+    ) -> Result<Receipt, Error> {
+        let mut targets: Vec<_> = targets(route)
             .filter(|target| broker_name.is_none_or(|name| name == target.name))
             .filter(|target| queue.unwrap_or_default().0 < target.queues)
             .collect();
         fastrand::shuffle(&mut targets);
         // One key for all tries, so that consumers can recognise a duplicate.
-        let unique_key = unique_key();
+        let unique_key = message.id.clone().unwrap_or_else(unique_key);
         let mut last_error = Error::NoWritableQueue(message.topic.clone());
         for target in targets.iter().take(MAX_BROKERS_TRIED) {
             let queue = queue.unwrap_or_else(|| QueueId(fastrand::u32(..target.queues)));
@@ -78,7 +89,7 @@ impl Client {
     }
 
     /// A topic without a route borrows that of the template, on which brokers create it.
-    async fn route_for_sending(&self, topic: &TopicName) -> Result<Route, Error> {
+    pub async fn route_for_sending(&self, topic: &TopicName) -> Result<Route, Error> {
         match self.route(topic).await {
             Err(error) if error.code() == Some(status::NO_TOPIC) => {
                 let mut route = self.route(TopicName::TEMPLATE).await.map_err(|_| error)?;

@@ -1,12 +1,17 @@
 //! Calls to one address, over a pooled connection.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use apogee_remoting::{
     Dialer,
     client::{CallError, Connection, Response},
     header::Header,
-    protocol::status,
+    protocol::{config, status},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -18,11 +23,26 @@ pub(crate) struct Pool {
     connections: Mutex<HashMap<String, Arc<Connection>>>,
     limit: Duration,
     pub dialer: Dialer,
+    /// For how long calls to a server fail at once after one has timed out, and since when they do.
+    pub shun_for: Duration,
+    silent: Mutex<HashMap<String, Instant>>,
 }
 
 impl Pool {
     pub fn new(limit: Duration) -> Self {
-        Self { connections: Mutex::default(), limit, dialer: Dialer::default() }
+        Self {
+            connections: Mutex::default(),
+            limit,
+            dialer: Dialer::default(),
+            shun_for: Duration::ZERO,
+            silent: Mutex::default(),
+        }
+    }
+
+    fn is_shunned(&self, address: &str) -> bool {
+        let mut silent = self.silent.lock();
+        silent.retain(|_, since| since.elapsed() < self.shun_for);
+        silent.contains_key(address)
     }
 
     async fn connection(&self, address: &str) -> Result<Arc<Connection>, CallError> {
@@ -60,7 +80,15 @@ impl Server<'_> {
             }
             read(response?)
         };
-        call.await.map_err(|failure| self.error(failure))
+        if self.pool.is_shunned(self.address) {
+            return Err(self.error(CallError::Timeout(self.pool.limit)));
+        }
+        call.await.map_err(|failure| {
+            if is_silence(&failure) {
+                self.pool.silent.lock().insert(self.address.into(), Instant::now());
+            }
+            self.error(failure)
+        })
     }
 
     /// A call that is answered with success alone.
@@ -91,8 +119,26 @@ impl Server<'_> {
         self.exchange(code, header, &[], |response| Ok(success(response)?.json()?)).await
     }
 
+    /// A call that is answered with a server's config.
+    pub async fn properties(self, code: i32) -> Result<BTreeMap<String, String>, Error> {
+        let read = |response| Ok(config::parse(&success(response)?.body)?.into_iter().collect());
+        self.exchange(code, &(), &[], read).await
+    }
+
+    /// A call that changes one key of a server's config.
+    pub async fn set_property(self, code: i32, key: &str, value: &str) -> Result<(), Error> {
+        self.order(code, &(), &config::entry(key, value).map_err(|error| self.error(error))?).await
+    }
+
     pub fn error(self, failure: impl Into<Failure>) -> Error {
         Error::Server { address: self.address.into(), failure: failure.into() }
+    }
+}
+
+fn is_silence(failure: &Failure) -> bool {
+    match failure {
+        Failure::Call(CallError::Connect(error)) => error.kind() == io::ErrorKind::TimedOut,
+        failure => matches!(failure, Failure::Call(CallError::Timeout(_))),
     }
 }
 

@@ -24,8 +24,23 @@ pub enum ExpireError {
 impl Store {
     /// Removes the segments that retention lets go at `now`, which is at this local `hour`.
     pub fn expire(&self, now: SystemTime, hour: u8) -> Result<(), ExpireError> {
+        self.expire_if(self.retention.hours.contains(&hour), now)
+    }
+
+    /// The same, whatever the hour.
+    pub fn expire_at_once(&self, now: SystemTime) -> Result<(), ExpireError> {
+        self.expire_if(true, now)
+    }
+
+    /// Removes the files that an expiry has left behind, and lets nothing more expire.
+    pub fn remove_expired(&self) -> Result<(), ExpireError> {
         let mut checkpoints = self.checkpoints.lock();
-        let start = self.start_after_expiry(checkpoints.saved.mark.position, now, hour)?;
+        self.expire_before(self.log.start(), &mut checkpoints)
+    }
+
+    fn expire_if(&self, is_the_hour: bool, now: SystemTime) -> Result<(), ExpireError> {
+        let mut checkpoints = self.checkpoints.lock();
+        let start = self.start_after_expiry(checkpoints.saved.mark.position, now, is_the_hour)?;
         let mut expiring = self.log.start()..start;
         let kept = self.keep_remnants(&mut checkpoints.saved, &mut expiring);
         match kept.map_err(|error| self.trouble(error)) {
@@ -61,11 +76,11 @@ impl Store {
         &self,
         checkpoint: LogOffset,
         now: SystemTime,
-        hour: u8,
+        is_the_hour: bool,
     ) -> Result<LogOffset, FileError> {
         let (rules, mut start) = (&self.retention, self.log.start());
         let percent = self.disk_usage()?.percent();
-        let is_time = rules.hours.contains(&hour) || percent > rules.hurry_percent;
+        let is_time = is_the_hour || percent > rules.hurry_percent;
         let removable = self.log.base(checkpoint);
         while is_time && start < removable {
             let path = self.log.path(start);

@@ -134,9 +134,6 @@ pub(super) struct Common {
     /// The form of request headers; stock clients send JSON
     #[arg(long, value_enum, default_value_t = HeaderForm::Json, global = true)]
     pub header: HeaderForm,
-    /// Print the report as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
     /// Poll for replies instead of sleeping: takes a core, but keeps our own wake-up out of the
     /// latencies
     #[arg(long, global = true)]

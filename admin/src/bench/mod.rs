@@ -21,7 +21,7 @@ mod tests;
 mod timer;
 mod transaction;
 
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::panic;
 
@@ -35,7 +35,8 @@ pub use args::Args;
 use args::{Body, Common, Kind, Timers, Width};
 use pipeline::{PATIENCE, Pipeline};
 use stock::{Mark, Requests};
-use tally::{Limit, Report};
+use tally::Limit;
+pub use tally::Report;
 use target::Broker;
 
 /// Requests under way may all be in our buffers at once.
@@ -87,19 +88,10 @@ pub enum Error {
     Record(#[from] RecordError),
     #[error("cannot wait for sockets: {0}")]
     Poll(io::Error),
-    #[error("cannot print the report: {0}")]
-    Print(io::Error),
 }
 
-/// Runs the workload and prints its report to standard output.
-pub async fn run(client: &Client, args: Args) -> Result<(), Error> {
-    let json = args.common.json;
-    let report = measure(client, args).await?;
-    let text = if json { serde_json::json!(report).to_string() } else { report.to_string() };
-    writeln!(io::stdout(), "{text}").map_err(Error::Print)
-}
-
-async fn measure(client: &Client, args: Args) -> Result<Report, Error> {
+/// Runs the workload.
+pub async fn measure(client: &Client, args: Args) -> Result<Report, Error> {
     let brokers = target::prepare(client, &args.common).await?;
     let alongside = match &args.workload {
         Kind::Timer(Timers { alongside: Some(topic), .. }) => {

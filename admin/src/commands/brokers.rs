@@ -1,13 +1,14 @@
-//! `clusterList` and `updateBrokerConfig`.
+//! `clusterList`, `brokerStatus`, `getBrokerConfig` and `updateBrokerConfig`.
 
 use apogee_common::Timestamp;
 
 use super::{
     Error,
-    flags::{Brokers, Interval, Switch},
-    output::{NONE, Output, row},
+    flags::{Brokers, Interval, Setting, Switch},
+    output::Output,
+    text::{NONE, row},
 };
-use crate::operations::{Admin, BrokerReport, Scope};
+use crate::operations::{Admin, BrokerConfig, BrokerReport, Partial, Scope};
 
 #[derive(Debug, clap::Args)]
 pub struct ClusterList {
@@ -24,16 +25,17 @@ pub struct ClusterList {
 impl ClusterList {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         let print = async || {
-            let brokers = admin.brokers(self.cluster.as_deref()).await?;
-            if self.totals {
-                out.table(&TOTALS, brokers.value.iter().map(totals))?;
-            } else {
-                out.table(&LOAD, brokers.value.iter().map(load))?;
-            }
-            match brokers.failures.check() {
-                Err(error) if self.interval.seconds.is_some() => Ok(out.line(error)?),
-                outcome => Ok(outcome?),
-            }
+            let Partial { value: brokers, failures } =
+                admin.brokers(self.cluster.as_deref()).await?;
+            let (is_repeated, failure) = (self.interval.seconds.is_some(), failures.check().err());
+            out.show(&brokers, |out| {
+                match self.totals {
+                    true => out.table(&TOTALS, brokers.iter().map(totals))?,
+                    false => out.table(&LOAD, brokers.iter().map(load))?,
+                }
+                out.lines(failure.as_ref().filter(|_| is_repeated))
+            })?;
+            failure.filter(|_| !is_repeated).map_or(Ok(()), |error| Err(error.into()))
         };
         self.interval.repeat(print).await
     }
@@ -122,24 +124,63 @@ pub struct UpdateConfig {
     /// With -c, the slaves too
     #[arg(short = 'a', long = "updateAllBroker", default_value = "false")]
     slaves: Switch,
-    /// A key of broker.conf
-    #[arg(short, long)]
-    key: String,
-    /// Its new value
-    #[arg(short, long, allow_hyphen_values = true)]
-    value: String,
+    #[command(flatten)]
+    setting: Setting,
 }
 
 impl UpdateConfig {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let scope = match self.brokers.scope() {
-            Scope::Masters(cluster) if self.slaves.0 => Scope::All(cluster),
-            scope => scope,
-        };
-        let updated = admin.update_broker_config(&scope, &self.key, &self.value).await?;
-        for address in updated.value {
-            out.line(format_args!("update broker config success, {address}"))?;
-        }
-        Ok(updated.failures.check()?)
+        let scope =
+            if self.slaves.0 { self.brokers.scope_with_slaves() } else { self.brokers.scope() };
+        let updated =
+            admin.update_broker_config(&scope, &self.setting.key, &self.setting.value).await?;
+        out.changed(updated, |at| format!("update broker config success, {at}"), None)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("cluster", |arg| arg.help("Every broker of this cluster")))]
+pub struct Status {
+    #[command(flatten)]
+    brokers: Brokers,
+}
+
+impl Status {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let scope = self.brokers.scope_with_slaves();
+        out.report(admin.broker_stats(&scope).await?, |out, brokers| {
+            brokers.iter().try_for_each(|(address, figures)| {
+                let prefix = if matches!(scope, Scope::All(_)) {
+                    format!("{address:<24} ")
+                } else {
+                    String::new()
+                };
+                out.lines(figures.iter().map(|(key, value)| format!("{prefix}{key:<32}: {value}")))
+            })
+        })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("cluster", |arg| arg.help("Every broker of this cluster")))]
+pub struct GetConfig {
+    #[command(flatten)]
+    brokers: Brokers,
+}
+
+impl GetConfig {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let scope = self.brokers.scope_with_slaves();
+        out.report(admin.broker_configs(&scope).await?, |out, brokers| {
+            brokers.iter().try_for_each(|BrokerConfig { address, master, config }| {
+                let title = match master.as_deref().unwrap_or("NO_MASTER") {
+                    _ if matches!(scope, Scope::Address(_)) => address.clone(),
+                    master if master == address => format!("Master: {address}"),
+                    master => format!("My Master: {master}=====Slave: {address}"),
+                };
+                out.config(&title, config)?;
+                out.line("")
+            })
+        })
     }
 }

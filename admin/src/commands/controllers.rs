@@ -3,11 +3,13 @@
 use std::io;
 
 use apogee_remoting::protocol::controller::{ElectMaster, InSyncSet, ReplicaState, RetireReplicas};
+use serde_json::json;
 
 use super::{
     Error,
-    flags::{self, BrokerNames, Interval},
-    output::{Output, or_null, row},
+    flags::{self, BrokerNames, Interval, Setting},
+    output::Output,
+    text::{Text, or_null, row},
 };
 use crate::operations::{Admin, Controllers};
 
@@ -33,24 +35,39 @@ impl Nodes {
 
     pub(super) async fn metadata(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         let metadata = self.of(admin).metadata().await?;
-        out.fields(&[
-            ("ControllerGroup", &metadata.group),
-            ("ControllerLeaderId", &or_null(metadata.leader_id)),
-            ("ControllerLeaderAddress", &or_null(metadata.leader_address)),
-        ])?;
-        let mut peers = metadata.peers.split_terminator(';');
-        Ok(peers.try_for_each(|peer| out.tabbed(row!["#Peer:", peer]))?)
+        out.show(&metadata, |out| {
+            out.fields(&[
+                ("ControllerGroup", &metadata.group),
+                ("ControllerLeaderId", &or_null(metadata.leader_id.as_ref())),
+                ("ControllerLeaderAddress", &or_null(metadata.leader_address.as_ref())),
+            ])?;
+            metadata
+                .peers
+                .split_terminator(';')
+                .try_for_each(|peer| out.tabbed(row!["#Peer:", peer]))
+        })
     }
 
     pub(super) async fn config(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let configs = self.of(admin).configs().await;
-        for (address, config) in configs.value {
-            out.line(format_args!("============{address}============"))?;
-            for (key, value) in config {
-                out.line(format_args!("{key:<50}=  {value}"))?;
-            }
-        }
-        Ok(configs.failures.check()?)
+        out.report(self.of(admin).configs().await, |out, nodes| {
+            nodes.iter().try_for_each(|(address, config)| out.config(address, config))
+        })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct UpdateConfig {
+    #[command(flatten)]
+    nodes: Nodes,
+    #[command(flatten)]
+    setting: Setting,
+}
+
+impl UpdateConfig {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let updated =
+            self.nodes.of(admin).update_config(&self.setting.key, &self.setting.value).await;
+        out.report(updated, |out, updated| self.setting.print("controller", updated, out))
     }
 }
 
@@ -72,13 +89,13 @@ impl ShowInSync {
                 None => admin.broker_names(self.brokers.cluster.as_deref().unwrap_or("")).await?,
             };
             let sets = self.nodes.of(admin).in_sync_sets(names).await?;
-            Ok(sets.iter().try_for_each(|(name, set)| print_set(name, set, out))?)
+            out.show(&sets, |out| sets.iter().try_for_each(|(name, set)| print_set(name, set, out)))
         };
         self.interval.repeat(print).await
     }
 }
 
-fn print_set(name: &str, set: &InSyncSet, out: &mut Output<'_>) -> io::Result<()> {
+fn print_set(name: &str, set: &InSyncSet, out: &mut Text<'_>) -> io::Result<()> {
     out.fields(&[
         ("brokerName", &name),
         ("MasterBrokerId", &or_null(set.master_id)),
@@ -121,14 +138,16 @@ impl Elect {
         let Self { nodes, cluster, broker_name, id } = self;
         let request = ElectMaster { cluster, broker_name, broker_id: id, is_designated: true };
         let (elected, replicas) = nodes.of(admin).elect_master(&request).await?;
-        out.fields(&[
-            ("ClusterName", &request.cluster),
-            ("BrokerName", &request.broker_name),
-            ("BrokerMasterAddr", &elected.master_address),
-            ("MasterEpoch", &elected.epoch),
-            ("SyncStateSetEpoch", &elected.in_sync_epoch),
-        ])?;
-        Ok(replicas.iter().try_for_each(|(id, at)| out.tabbed(row!["", "#Broker", id, at]))?)
+        out.show(&json!({ "elected": elected, "replicas": replicas }), |out| {
+            out.fields(&[
+                ("ClusterName", &request.cluster),
+                ("BrokerName", &request.broker_name),
+                ("BrokerMasterAddr", &elected.master_address),
+                ("MasterEpoch", &elected.epoch),
+                ("SyncStateSetEpoch", &elected.in_sync_epoch),
+            ])?;
+            replicas.iter().try_for_each(|(id, at)| out.tabbed(row!["", "#Broker", id, at]))
+        })
     }
 }
 
@@ -158,7 +177,9 @@ impl Retire {
         let request = RetireReplicas { cluster, broker_name, ids, even_if_alive };
         nodes.of(admin).retire(&request).await?;
         let name = request.broker_name;
-        Ok(out.line(format_args!("clear broker {name} metadata from controller success!"))?)
+        out.show(&json!({ "brokerName": name }), |out| {
+            out.line(format_args!("clear broker {name} metadata from controller success!"))
+        })
     }
 }
 
@@ -174,6 +195,8 @@ pub struct SetPeers {
 impl SetPeers {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         self.nodes.of(admin).set_peers(&self.peers).await?;
-        Ok(out.line(format_args!("update controller peers success, {}", self.peers))?)
+        out.show(&json!({ "peers": self.peers }), |out| {
+            out.line(format_args!("update controller peers success, {}", self.peers))
+        })
     }
 }

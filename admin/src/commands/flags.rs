@@ -1,12 +1,13 @@
 //! Flags and kinds of value that several commands share.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use apogee_common::Timestamp;
+use encoding_rs::Encoding;
 use jiff::{Span, SpanRelativeTo, civil::DateTime, tz::TimeZone};
 
-use super::Error;
-use crate::operations::{MAX_LISTED, Scope};
+use super::{Error, text::Text};
+use crate::operations::{Changed, MAX_LISTED, Scope};
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
@@ -24,6 +25,13 @@ impl Brokers {
         match self.address {
             Some(address) => Scope::Address(address),
             None => Scope::Masters(self.cluster.unwrap_or_default()),
+        }
+    }
+
+    pub fn scope_with_slaves(self) -> Scope {
+        match self.scope() {
+            Scope::Masters(cluster) => Scope::All(cluster),
+            scope => scope,
         }
     }
 }
@@ -68,6 +76,47 @@ pub struct Limit {
     pub rows: u32,
 }
 
+#[derive(Debug, clap::Args)]
+pub struct Setting {
+    /// A key of the config file
+    #[arg(short, long)]
+    pub key: String,
+    /// Its new value
+    #[arg(short, long, allow_hyphen_values = true)]
+    pub value: String,
+}
+
+impl Setting {
+    pub fn print(&self, role: &str, updated: &Changed, out: &mut Text<'_>) -> io::Result<()> {
+        if updated.servers.is_empty() {
+            return Ok(());
+        }
+        out.line(format_args!("update {role} config success![{}]", updated.servers.join(", ")))?;
+        out.line(format_args!("{} : {}", self.key, self.value))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Period {
+    /// The earliest store time: milliseconds, or yyyy-MM-dd#HH:mm:ss:SSS
+    #[arg(short = 'b', long = "beginTimestamp", value_parser = time)]
+    pub begin: Option<Timestamp>,
+    /// The latest store time
+    #[arg(short = 'e', long = "endTimestamp", value_parser = time)]
+    pub end: Option<Timestamp>,
+}
+
+impl Period {
+    pub fn check(&self) -> Result<(), Error> {
+        match self.begin.zip(self.end) {
+            Some((begin, end)) if begin > end => {
+                Err(Error::Usage("the earliest time is after the latest"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// A flag that takes `true` or `false`, as RocketMQ's do. To clap a plain `bool` takes no value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Switch(pub bool);
@@ -108,6 +157,21 @@ pub fn duration(text: &str) -> Result<u64, &'static str> {
         .ok_or("expected a duration in d, h, m, s and ms, such as 90s or 1h30m")
 }
 
+/// A [`duration`] to wait.
+pub fn wait(text: &str) -> Result<Duration, &'static str> {
+    duration(text).map(Duration::from_millis)
+}
+
+/// The same, but not zero.
+pub fn limit(text: &str) -> Result<Duration, &'static str> {
+    Some(wait(text)?).filter(|limit| !limit.is_zero()).ok_or("expected more than 0")
+}
+
+pub fn charset(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected a charset, such as UTF-8 or GBK")
+}
+
 /// A [`time`], or `+` and a [`duration`] from now.
 pub fn when(text: &str) -> Result<Timestamp, &'static str> {
     let parsed = match text.strip_prefix('+') {
@@ -134,7 +198,7 @@ fn a_duration_needs_its_units() {
 #[test]
 fn a_time_reads_back_as_it_is_printed() {
     let parsed = time("2024-02-29#13:14:15:016").unwrap();
-    assert_eq!(super::output::local_time(parsed.0.cast_signed()), "2024-02-29 13:14:15,016");
+    assert_eq!(super::text::local_time(parsed.0.cast_signed()), "2024-02-29 13:14:15,016");
     assert_eq!(time("1700000000000"), Ok(Timestamp(1_700_000_000_000)));
     assert!(["-1", "2023-02-29#00:00:00:000", "yesterday"].iter().all(|text| time(text).is_err()));
 }

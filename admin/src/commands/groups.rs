@@ -1,23 +1,18 @@
-//! `updateSubGroup`, `setConsumeMode` and `consumerConnection`.
-
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-};
+//! `updateSubGroup`, `deleteSubGroup`, `getConsumerConfig` and `setConsumeMode`.
 
 use apogee_common::{GroupName, GroupSettings, TopicName};
 use apogee_remoting::protocol::{
-    groups::GroupConfig,
-    members::Consumers,
+    groups::{DeleteGroup, GroupConfig},
     pop::{ConsumeMode, SetConsumeMode},
 };
 
 use super::{
     Error,
     flags::{Brokers, Switch},
-    output::{Output, age, row, version_name},
+    output::Output,
+    text::{fields_of, pairs, plain},
 };
-use crate::operations::Admin;
+use crate::operations::{Admin, GroupOnBroker, Scope};
 
 #[derive(Debug, clap::Args)]
 pub struct Update {
@@ -86,20 +81,68 @@ impl Update {
         };
         let config = GroupConfig::new(self.group, &settings);
         let updated = admin.update_group(&self.brokers.scope(), &config).await?;
-        for address in updated.value {
-            out.line(format_args!("create subscription group to {address} success."))?;
-        }
-        updated.failures.check()?;
-        let fields = serde_json::json!(config);
-        let fields =
-            fields.as_object().into_iter().flatten().map(|(key, value)| match value.as_str() {
-                Some(text) => format!("{key}={text}"),
-                None => format!("{key}={value}"),
-            });
-        Ok(out.line(format_args!(
-            "SubscriptionGroupConfig{{{}}}",
-            fields.collect::<Vec<_>>().join(", ")
-        ))?)
+        let summary = format!("SubscriptionGroupConfig{{{}}}", pairs(&fields_of(&config)));
+        out.changed(
+            updated,
+            |at| format!("create subscription group to {at} success."),
+            Some(summary),
+        )
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Delete {
+    #[command(flatten)]
+    brokers: Brokers,
+    /// The group. With -c, its retry and dead-letter topics are deleted too
+    #[arg(short = 'g', long = "groupName")]
+    group: GroupName,
+    /// Whether its offsets go too
+    #[arg(short = 'r', long = "removeOffset", default_value = "false")]
+    remove_offsets: Switch,
+    /// Close its members' connections
+    #[arg(long)]
+    force: bool,
+}
+
+impl Delete {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let (scope, group) = (self.brokers.scope(), self.group);
+        let request = DeleteGroup {
+            group: group.clone(),
+            clean_offsets: self.remove_offsets.0,
+            disconnect: self.force,
+        };
+        let within = match &scope {
+            Scope::Masters(cluster) => format!(" in cluster [{cluster}]"),
+            _ => String::new(),
+        };
+        out.report(admin.delete_group(&scope, &request).await?, |out, deleted| {
+            out.lines(deleted.servers.iter().map(|at| {
+                format!("delete subscription group [{group}] from broker [{at}]{within} success.")
+            }))?;
+            out.lines(self.force.then(|| format!("Connections closed: {}", deleted.disconnected)))
+        })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct GetConfig {
+    /// The group
+    #[arg(short = 'g', long = "groupName")]
+    group: GroupName,
+}
+
+impl GetConfig {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        out.report(admin.group_configs(&self.group).await?, |out, brokers| {
+            brokers.iter().try_for_each(|GroupOnBroker { cluster, broker_name, config }| {
+                out.line(format_args!("{0}{cluster}:{broker_name}{0}", "=".repeat(29)))?;
+                out.lines(
+                    fields_of(config).iter().map(|(key, it)| format!("{key:<40}=  {}", plain(it))),
+                )
+            })
+        })
     }
 }
 
@@ -132,100 +175,9 @@ impl SetMode {
         let Self { brokers, topic, group, mode, share } = self;
         let request = SetConsumeMode { topic: topic.clone(), group: group.clone(), mode, share };
         let changed = admin.set_consume_mode(&brokers.scope(), &request).await?;
-        for address in changed.value {
-            out.line(format_args!("set consume mode to {address} success."))?;
-        }
-        changed.failures.check()?;
         let mode = mode.name();
-        Ok(out.line(format_args!(
-            "topic[{topic}] group[{group}] consume mode[{mode}] popShareQueueNum[{share}]"
-        ))?)
+        let summary =
+            format!("topic[{topic}] group[{group}] consume mode[{mode}] popShareQueueNum[{share}]");
+        out.changed(changed, |at| format!("set consume mode to {at} success."), Some(summary))
     }
-}
-
-#[derive(Debug, clap::Args)]
-pub struct Connections {
-    /// The group
-    #[arg(short = 'g', long = "consumerGroup")]
-    group: GroupName,
-    /// Ask only this broker, as host:port
-    #[arg(short = 'b', long = "brokerAddr")]
-    address: Option<String>,
-}
-
-impl Connections {
-    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let (views, outcome) = match self.address {
-            Some(address) => {
-                let view = admin.client().broker(&address).consumers(&self.group).await?;
-                (view.map(|view| (address, view)).into_iter().collect(), Ok(()))
-            }
-            None => {
-                let report = admin.group_report(&self.group, None, None).await?;
-                (report.value.consumers, report.failures.check())
-            }
-        };
-        let Some(first) = views.values().next() else {
-            outcome?;
-            return Err(Error::Offline(self.group));
-        };
-        // A member has a connection to each broker; one of them stands for all.
-        let connections = views.values().rev().flat_map(|view| &view.connections);
-        let members: BTreeMap<_, _> =
-            connections.map(|member| (&member.client_id, member)).collect();
-        let rows = members
-            .values()
-            .map(|m| row![m.client_id, m.address, m.language, version_name(m.version)]);
-        out.table(&["ClientId", "ClientAddr", "Language", "Version"], rows)?;
-        let subscriptions = views.values().flat_map(|view| view.subscriptions.values());
-        let rows: BTreeSet<_> = subscriptions.map(|s| row![s.topic, s.expression]).collect();
-        out.section("Below is subscription:", &["Topic", "SubExpression"], rows)?;
-        out.line("")?;
-        out.line(format_args!("ConsumeType: {}", first.consume_type.name()))?;
-        out.line(format_args!("MessageModel: {}", first.model.name()))?;
-        out.line(format_args!("ConsumeFromWhere: {}", first.consume_from.name()))?;
-        print_conflicts_and_locks(&views, out)?;
-        Ok(outcome?)
-    }
-}
-
-/// `views` is by broker. Only Apogee's brokers report either.
-pub(super) fn print_conflicts_and_locks(
-    views: &BTreeMap<String, Consumers>,
-    out: &mut Output<'_>,
-) -> io::Result<()> {
-    let conflicts = views.values().flat_map(|view| &view.conflicts);
-    let sides =
-        conflicts.flat_map(|conflict| conflict.sides.iter().map(|side| (&conflict.topic, side)));
-    let rows: BTreeSet<_> = sides
-        .flat_map(|(topic, side)| {
-            let expression = side.expression.as_deref().unwrap_or("(not subscribed)");
-            side.client_ids.iter().map(move |client| row![topic, client, expression])
-        })
-        .collect();
-    let heading =
-        "Subscription conflict: the members disagree, so messages may be skipped or left waiting";
-    out.section(heading, &["Topic", "ClientId", "SubExpression"], rows)?;
-
-    let rows = views.iter().flat_map(|(broker, view)| {
-        view.locks.iter().map(move |lock| {
-            row![lock.topic, broker, lock.queue, lock.client_id, age(lock.held_millis)]
-        })
-    });
-    out.section("Queue locks:", &["Topic", "Broker Name", "QID", "Holder", "Held For"], rows)
-}
-
-#[test]
-fn conflicts_are_listed_once_and_locks_per_broker() {
-    let view = br#"{"connectionSet":[],"subscriptionTable":{},"consumeType":1,"messageModel":1,
-        "subscriptionConflicts":[{"topic":"t","sides":[{"expression":"a","clientIds":["x"]},{"clientIds":["y"]}]}],
-        "queueLocks":[{"topic":"t","queueId":3,"clientId":"x","heldMillis":61000}]}"#;
-    let view: Consumers = apogee_remoting::json::from_slice(view).unwrap();
-    let mut text = Vec::new();
-    let views = [("b1".into(), view.clone()), ("b2".into(), view)].into();
-    print_conflicts_and_locks(&views, &mut Output(&mut text)).unwrap();
-    let rows = str::from_utf8(&text).unwrap().lines().filter(|line| line.starts_with("t "));
-    let rows: Vec<_> =
-        rows.map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(rows, ["t x a", "t y (not subscribed)", "t b1 3 x 1m1s", "t b2 3 x 1m1s"]);
 }

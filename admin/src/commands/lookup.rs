@@ -1,19 +1,39 @@
-//! `queryMsgById`, `queryMsgByKey` and `queryMsgByUniqueKey`.
-
-use std::io;
+//! `queryMsgById`, `queryMsgByKey`, `queryMsgByUniqueKey` and `queryMsgByOffset`.
 
 use apogee_client::Stored;
-use apogee_common::{MessageId, Timestamp, TopicName, properties};
+use apogee_common::{GroupName, QueueId, QueueOffset, TopicName};
+use apogee_remoting::protocol::{
+    MessageQueue,
+    running::{Consumed, Verdict},
+};
+use encoding_rs::{Encoding, UTF_8};
+use serde::Serialize;
 
 use super::{
-    Error, flags,
-    messages::{body_text, properties_text},
-    output::{Output, local_time, row},
+    Error,
+    flags::{self, Period, Switch},
+    message::print_fields,
+    output::Output,
+    sending::send_result,
+    text::{or_null, row},
 };
-use crate::operations::{Admin, KeyQuery, Partial};
+use crate::operations::{Admin, Failures, KeyQuery, MessageView, Partial, Track};
 
-/// A message is stored again with each retry, under the same unique key.
-const MAX_COPIES: u16 = 32;
+#[derive(Debug, clap::Args)]
+struct Member {
+    /// With -d, hand the message to a member of this group instead of printing it
+    #[arg(short = 'g', long = "consumerGroup", requires = "client_id")]
+    group: Option<GroupName>,
+    /// That member's client id
+    #[arg(short = 'd', long = "clientId", requires = "group")]
+    client_id: Option<String>,
+}
+
+impl Member {
+    fn named(&self) -> Option<(&GroupName, &str)> {
+        self.group.as_ref().zip(self.client_id.as_deref())
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct ById {
@@ -26,29 +46,41 @@ pub struct ById {
     /// Only this cluster
     #[arg(short, long)]
     cluster: Option<String>,
+    #[command(flatten)]
+    member: Member,
+    /// Whether to send the message to its topic again instead of printing it
+    #[arg(short = 's', long = "sendMessage", default_value = "false", conflicts_with = "group")]
+    resend: Switch,
+    // It goes only into the client id of RocketMQ's tool.
+    #[arg(short = 'u', long = "unitName", hide = true)]
+    _unit: Option<String>,
+    /// The charset of the body
+    #[arg(short = 'f', long = "bodyFormat", default_value = "UTF-8", value_parser = flags::charset)]
+    charset: &'static Encoding,
 }
 
 impl ById {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        for id in self.ids {
-            match (id.parse::<MessageId>(), &self.topic) {
-                (Ok(offset_id), topic) => {
-                    let cluster = self.cluster.as_deref();
-                    let found = admin.find_by_id(offset_id, topic.as_ref(), cluster).await?;
-                    print(&found.ok_or(Error::NoMessage(id))?, out)?;
-                }
-                (Err(_), Some(topic)) => {
-                    let (topic, cluster) = (topic.clone(), self.cluster.clone());
-                    ByUniqueKey { id, topic, cluster, all: false }.run(admin, out).await?;
-                }
-                (Err(_), None) => {
-                    return Err(Error::Usage(
-                        "that is no offset id; to find a producer's id, give -t",
-                    ));
-                }
+        let mut failures = Failures::default();
+        for id in self.ids.iter().map(|id| id.trim()) {
+            let found = admin.find(id, self.topic.as_ref(), self.cluster.as_deref()).await;
+            let Some(message) = failures.note(found).map(|found| failures.take(found)) else {
+                continue;
+            };
+            if let Some(member) = self.member.named() {
+                hand_over(admin, &message, member, out).await?;
+            } else if self.resend.0 {
+                out.report(admin.resend(&message).await?, |out, sent| {
+                    out.lines([
+                        format!("prepare resend msg. originalMsgId={id}"),
+                        send_result(sent),
+                    ])
+                })?;
+            } else {
+                show(admin, &message, self.charset, out).await?;
             }
         }
-        Ok(())
+        Ok(failures.check()?)
     }
 }
 
@@ -64,25 +96,59 @@ pub struct ByUniqueKey {
     #[arg(short, long)]
     cluster: Option<String>,
     /// Print every copy, up to 32, instead of the first
-    #[arg(short = 'a', long = "showAll")]
+    #[arg(short = 'a', long = "showAll", conflicts_with = "group")]
     all: bool,
+    #[command(flatten)]
+    member: Member,
 }
 
 impl ByUniqueKey {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let query = KeyQuery {
+        let Partial { value: copies, failures } =
+            admin.find_copies(&self.id, &self.topic, self.cluster.as_deref()).await?;
+        for message in copies.iter().take(if self.all { usize::MAX } else { 1 }) {
+            match self.member.named() {
+                Some(member) => hand_over(admin, message, member, out).await?,
+                None => show(admin, message, UTF_8, out).await?,
+            }
+        }
+        Ok(failures.check()?)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ByOffset {
+    /// The topic
+    #[arg(short, long)]
+    topic: TopicName,
+    /// The broker's name
+    #[arg(short = 'b', long = "brokerName")]
+    broker_name: String,
+    /// The queue
+    #[arg(short = 'i', long = "queueId")]
+    queue: u32,
+    /// The offset in it
+    #[arg(short, long, value_parser = clap::value_parser!(u64).range(..=i64::MAX.unsigned_abs()))]
+    offset: u64,
+    /// The charset of the body
+    #[arg(short = 'f', long = "bodyFormat", default_value = "UTF-8", value_parser = flags::charset)]
+    charset: &'static Encoding,
+}
+
+impl ByOffset {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let queue = MessageQueue {
             topic: self.topic,
-            cluster: self.cluster,
-            key: self.id,
-            unique: true,
-            from_time: None,
-            to_time: None,
-            max_messages: MAX_COPIES,
+            broker_name: self.broker_name,
+            queue: QueueId(self.queue),
         };
-        let found = admin.find_by_key(&query).await?;
-        let shown = if self.all { found.value.len() } else { 1 };
-        found.value.iter().take(shown).try_for_each(|message| print(message, out))?;
-        conclude(found, query)
+        show(
+            admin,
+            &admin.find_in_queue(&queue, QueueOffset(self.offset)).await?,
+            self.charset,
+            out,
+        )
+        .await
     }
 }
 
@@ -94,12 +160,8 @@ pub struct ByKey {
     /// The key
     #[arg(short = 'k', long = "msgKey")]
     key: String,
-    /// The earliest store time: milliseconds, or yyyy-MM-dd#HH:mm:ss:SSS
-    #[arg(short = 'b', long = "beginTimestamp", value_parser = flags::time)]
-    begin: Option<Timestamp>,
-    /// The latest store time
-    #[arg(short = 'e', long = "endTimestamp", value_parser = flags::time)]
-    end: Option<Timestamp>,
+    #[command(flatten)]
+    period: Period,
     /// List at most so many
     #[arg(short = 'm', long = "maxNum", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     count: u16,
@@ -110,49 +172,83 @@ pub struct ByKey {
 
 impl ByKey {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        self.period.check()?;
         let query = KeyQuery {
             topic: self.topic,
             cluster: self.cluster,
             key: self.key,
             unique: false,
-            from_time: self.begin,
-            to_time: self.end,
+            from_time: self.period.begin,
+            to_time: self.period.end,
             max_messages: self.count,
         };
         let found = admin.find_by_key(&query).await?;
-        let rows =
-            found.value.iter().map(|m| row![m.id(), m.record().queue, m.record().queue_offset]);
-        out.table(&["Message ID", "QID", "Offset"], rows)?;
-        conclude(found, query)
+        let views =
+            found.map(|all| Vec::from_iter(all.iter().map(|it| MessageView::new(it, None, None))));
+        out.report(views, |out, views| {
+            let rows = views.iter().map(|it| row![it.msg_id, it.queue_id, it.queue_offset]);
+            out.table(&["Message ID", "QID", "Offset"], rows)
+        })
     }
 }
 
-/// "Not found" is said only if every broker answered.
-fn conclude(found: Partial<Vec<Stored>>, query: KeyQuery) -> Result<(), Error> {
-    found.failures.check()?;
-    if found.value.is_empty() { Err(Error::NoMessage(query.key)) } else { Ok(()) }
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tracked {
+    #[serde(flatten)]
+    message: MessageView,
+    tracks: Vec<Track>,
+    /// An offset id finds a message without any name server, but not its groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tracks_error: Option<String>,
 }
 
-fn print(message: &Stored, out: &mut Output<'_>) -> io::Result<()> {
-    let record = message.record();
-    let bracketed = |key| format!("[{}]", message.property(key).unwrap_or_default());
-    let fields = [
-        ("OffsetID:", record.id().to_string()),
-        ("Topic:", record.topic.into()),
-        ("Tags:", bracketed(properties::TAGS)),
-        ("Keys:", bracketed(properties::KEYS)),
-        ("Queue ID:", record.queue.to_string()),
-        ("Queue Offset:", record.queue_offset.to_string()),
-        ("CommitLog Offset:", record.log_offset.to_string()),
-        ("Reconsume Times:", record.reconsume_times.to_string()),
-        ("Born Timestamp:", local_time(record.born_at.0.cast_signed())),
-        ("Store Timestamp:", local_time(record.stored_at.0.cast_signed())),
-        ("Born Host:", record.born_host.to_string()),
-        ("Store Host:", record.store_host.to_string()),
-        ("System Flag:", record.sys_flag.to_string()),
-        ("Properties:", properties_text(message)),
-        ("Message Body:", body_text(message)),
-    ];
-    fields.iter().try_for_each(|(label, value)| out.line(format_args!("{label:<20} {value}")))?;
-    out.line("")
+async fn show(
+    admin: &Admin,
+    message: &Stored,
+    charset: &'static Encoding,
+    out: &mut Output<'_>,
+) -> Result<(), Error> {
+    let tracks = admin.tracks(message).await;
+    let tracked = Tracked {
+        message: MessageView::new(message, None, Some(charset)),
+        tracks_error: tracks.as_ref().err().map(ToString::to_string),
+        tracks: tracks.unwrap_or_default(),
+    };
+    out.show(&tracked, |out| {
+        print_fields(&tracked.message, out)?;
+        out.line("")?;
+        match &tracked.tracks_error {
+            Some(error) => out.line(format_args!("WARN: its consumers are unknown: {error}"))?,
+            None => out.lines(tracked.tracks.is_empty().then_some("WARN: No Consumer"))?,
+        }
+        out.lines(tracked.tracks.iter().map(|Track { consumer_group, track_type, error }| {
+            let error = or_null(error.as_ref());
+            format!("MessageTrack [consumerGroup={consumer_group}, trackType={track_type}, exceptionDesc={error}]")
+        }))?;
+        out.line("")
+    })
+}
+
+async fn hand_over(
+    admin: &Admin,
+    message: &Stored,
+    (group, client_id): (&GroupName, &str),
+    out: &mut Output<'_>,
+) -> Result<(), Error> {
+    let consumed = admin.hand_over(message, group, client_id).await?;
+    let Consumed { order, auto_commit, verdict, remark, spent_millis } = &consumed;
+    out.show(&consumed, |out| {
+        out.line(format_args!(
+            "ConsumeMessageDirectlyResult [order={order}, autoCommit={auto_commit}, \
+             consumeResult={}, remark={}, spentTimeMills={spent_millis}]",
+            verdict.name(),
+            or_null(remark.as_ref()),
+        ))
+    })?;
+    if matches!(verdict, Verdict::Success | Verdict::Commit) {
+        Ok(())
+    } else {
+        Err(Error::NotConsumed)
+    }
 }

@@ -1,26 +1,43 @@
 //! `mqadmin`: RocketMQ's commands, flags and columns. `docs/mqadmin.md` describes them.
+//!
+//! A command is a struct of flags, a method that runs an operation and shows its result on an
+//! `Output`, and a line in the table below.
 
 mod brokers;
+mod clients;
+mod completions;
 mod controllers;
+mod doctor;
+mod export;
 mod flags;
 mod groups;
+mod lists;
 mod lookup;
-mod messages;
+mod members;
+mod message;
 mod name_servers;
 mod offsets;
 mod output;
 mod progress;
+mod queues;
+mod reading;
 mod replicas;
 mod retries;
+mod routes;
+mod sending;
+mod text;
 mod timers;
 mod topics;
+mod traces;
+mod traffic;
 mod transactions;
+mod upkeep;
 
-use std::{ffi::OsString, io};
+use std::{ffi::OsString, io, path::PathBuf, pin::Pin, time::Duration};
 
 use clap::{CommandFactory, Parser};
 use output::Output;
-pub use output::printable;
+pub use text::printable;
 
 use crate::{
     bench,
@@ -35,14 +52,20 @@ pub enum Error {
     Bench(#[from] bench::Error),
     #[error("cannot print: {0}")]
     Print(#[from] io::Error),
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
     #[error("{0}")]
     Usage(&'static str),
-    #[error("no message was found for {0:?}")]
-    NoMessage(String),
-    #[error("no member of the group {0} is connected")]
-    Offline(apogee_common::GroupName),
-    #[error("the master has the message, but could not confirm that it is safe")]
-    Unconfirmed,
+    #[error("the consumer did not take the message")]
+    NotConsumed,
+    #[error("the cluster has problems")]
+    Unwell,
+}
+
+impl Error {
+    fn file(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
 }
 
 impl From<apogee_client::Error> for Error {
@@ -51,110 +74,207 @@ impl From<apogee_client::Error> for Error {
     }
 }
 
-/// Administers an Apogee or Apache RocketMQ cluster
-#[derive(Debug, Parser)]
-#[command(name = "mqadmin", version, rename_all = "camelCase")]
-pub enum Command {
-    /// List the brokers, with their load
-    ClusterList(On<brokers::ClusterList>),
-    /// Change a key of running brokers
-    UpdateBrokerConfig(On<brokers::UpdateConfig>),
-    /// Show how far slaves have copied their master's log
-    HaStatus(On<replicas::Status>),
-    /// Show where each master's term begins and ends in the replicas' logs
-    GetBrokerEpoch(On<replicas::Epochs>),
-    /// Show which replica is the master, and which are in sync
-    GetSyncStateSet(On<controllers::ShowInSync>),
-    /// Make another replica the master
-    ElectMaster(On<controllers::Elect>),
-    /// Have the controller forget replicas
-    CleanBrokerMetadata(On<controllers::Retire>),
-    /// Show the controller's nodes and its leader
-    GetControllerMetaData(On<controllers::Nodes>),
-    /// Print the config of nodes of the controller
-    GetControllerConfig(On<controllers::Nodes>),
-    /// Change which nodes the controller consists of
-    UpdateControllerPeers(On<controllers::SetPeers>),
-    /// Create a topic, or replace its settings
-    UpdateTopic(On<topics::Update>),
-    /// Change a topic's permission, and nothing else
-    UpdateTopicPerm(On<topics::UpdatePermission>),
-    /// Delete a topic from a cluster
-    DeleteTopic(On<topics::Delete>),
-    /// List the topics
-    TopicList(On<topics::List>),
-    /// Show which brokers hold a topic
-    TopicRoute(On<topics::ShowRoute>),
-    /// Show the offsets of a topic's queues
-    TopicStatus(On<topics::Status>),
-    /// Create a consumer group, or replace its settings
-    UpdateSubGroup(On<groups::Update>),
-    /// Show how far groups have come, and what holds one back
-    ConsumerProgress(On<progress::Progress>),
-    /// Show a group's members, subscriptions and queue locks
-    ConsumerConnection(On<groups::Connections>),
-    /// Have a group's push consumers pop a topic, or pull it
-    SetConsumeMode(On<groups::SetMode>),
-    /// Move a group's offsets to a time, whether or not it is running
-    ResetOffsetByTime(On<offsets::Reset>),
-    /// List the messages that a group has popped and not acked, and who holds them
-    AckHoles(On<retries::AckHoles>),
-    /// Count a group's oldest unfinished messages as consumed
-    SkipMessages(On<offsets::Skip>),
-    /// List a group's dead letters, or return them to it
-    DeadLetters(On<retries::DeadLetters>),
-    /// List, cancel or reschedule delayed messages that are not due yet
-    Timers(On<timers::Timers>),
-    /// List undecided transactions, or settle one
-    Transactions(On<transactions::Transactions>),
-    /// Send one message
-    SendMessage(On<messages::Send>),
-    /// Print a topic's messages, without committing
-    ConsumeMessage(On<messages::Consume>),
-    /// Print messages by their offset ids
-    QueryMsgById(On<lookup::ById>),
-    /// List the messages that have a key
-    QueryMsgByKey(On<lookup::ByKey>),
-    /// Print a message by the id that its producer gave it
-    QueryMsgByUniqueKey(On<lookup::ByUniqueKey>),
-    /// Withdraw a broker from producers' routes
-    WipeWritePerm(On<name_servers::WritePermission>),
-    /// Undo wipeWritePerm
-    AddWritePerm(On<name_servers::WritePermission>),
-    /// Set a key in the name servers' KV config
-    UpdateKvConfig(On<name_servers::PutKv>),
-    /// Remove a key from the name servers' KV config
-    DeleteKvConfig(On<name_servers::KvKey>),
-    /// Load a cluster and report rates and latency percentiles
-    Bench(On<bench::Args>),
+macro_rules! commands {
+    ($($(#[$meta:meta])* $name:ident($flags:ty) => $method:ident,)*) => {
+        /// Administers an Apogee or Apache RocketMQ cluster
+        #[derive(Debug, Parser)]
+        #[command(name = "mqadmin", version, rename_all = "camelCase")]
+        pub enum Command {
+            $($(#[$meta])* $name(On<$flags>),)*
+        }
+
+        impl Command {
+            pub async fn run(self, out: &mut dyn io::Write) -> Result<(), Error> {
+                let run = match self {
+                    $(Self::$name(on) => on.start(out, <$flags>::$method),)*
+                };
+                run.await
+            }
+        }
+    };
 }
 
-// A command's own flags, and the cluster that it runs on.
+commands! {
+    /// Find what is wrong with a cluster, and how to mend it
+    Doctor(doctor::Doctor) => run,
+    /// List the brokers, with their load
+    ClusterList(brokers::ClusterList) => run,
+    /// Print brokers' figures
+    BrokerStatus(brokers::Status) => run,
+    /// Print brokers' configs
+    GetBrokerConfig(brokers::GetConfig) => run,
+    /// Change a key of running brokers
+    UpdateBrokerConfig(brokers::UpdateConfig) => run,
+    /// Show each topic's traffic, and that of its groups
+    StatsAll(traffic::StatsAll) => run,
+    /// Remove queue files whose messages have expired
+    #[command(name = "cleanExpiredCQ")]
+    CleanExpiredCQ(upkeep::Clean) => queues,
+    /// Remove the files of deleted topics
+    CleanUnusedTopic(upkeep::Clean) => topics,
+    /// Remove expired segments of the log now, whatever the hour
+    DeleteExpiredCommitLog(upkeep::Clean) => log,
+    /// Write topics and groups to a file
+    ExportMetadata(export::ExportMetadata) => run,
+    /// Write the masters' main settings to a file
+    ExportConfigs(export::ExportConfigs) => run,
+    /// Show how far slaves have copied their master's log
+    HaStatus(replicas::Status) => run,
+    /// Show where each master's term begins and ends in the replicas' logs
+    GetBrokerEpoch(replicas::Epochs) => run,
+    /// Show which replica is the master, and which are in sync
+    GetSyncStateSet(controllers::ShowInSync) => run,
+    /// Make another replica the master
+    ElectMaster(controllers::Elect) => run,
+    /// Have the controller forget replicas
+    CleanBrokerMetadata(controllers::Retire) => run,
+    /// Show the controller's nodes and its leader
+    GetControllerMetaData(controllers::Nodes) => metadata,
+    /// Print the config of nodes of the controller
+    GetControllerConfig(controllers::Nodes) => config,
+    /// Change a key of running nodes of the controller
+    UpdateControllerConfig(controllers::UpdateConfig) => run,
+    /// Change which nodes the controller consists of
+    UpdateControllerPeers(controllers::SetPeers) => run,
+    /// Create a topic, or replace its settings
+    UpdateTopic(topics::Update) => run,
+    /// Create or replace the topics in a file
+    UpdateTopicList(lists::FromFile) => topics,
+    /// Change a topic's permission, and nothing else
+    UpdateTopicPerm(topics::UpdatePermission) => run,
+    /// Delete a topic from a cluster
+    DeleteTopic(topics::Delete) => run,
+    /// List the topics
+    TopicList(routes::List) => run,
+    /// Show which brokers hold a topic
+    TopicRoute(routes::ShowRoute) => run,
+    /// List the clusters that hold a topic
+    TopicClusterList(routes::Clusters) => run,
+    /// Show how consumers would divide a topic's queues
+    #[command(name = "allocateMQ")]
+    AllocateMQ(routes::Allocate) => run,
+    /// Show the offsets of a topic's queues
+    TopicStatus(queues::Status) => run,
+    /// Print the entries of one queue
+    QueryCq(queues::Entries) => run,
+    /// Create a consumer group, or replace its settings
+    UpdateSubGroup(groups::Update) => run,
+    /// Create or replace the consumer groups in a file
+    UpdateSubGroupList(lists::FromFile) => groups,
+    /// Delete a consumer group
+    DeleteSubGroup(groups::Delete) => run,
+    /// Print a group's settings
+    GetConsumerConfig(groups::GetConfig) => run,
+    /// Have a group's push consumers pop a topic, or pull it
+    SetConsumeMode(groups::SetMode) => run,
+    /// Show how far groups have come, and what holds one back
+    ConsumerProgress(progress::Progress) => run,
+    /// Show a group's members, subscriptions and queue locks
+    ConsumerConnection(clients::Consumers) => run,
+    /// Ask a group's members what they are doing
+    ConsumerStatus(members::Status) => run,
+    /// List the producers of a group
+    ProducerConnection(clients::Producers) => run,
+    /// List the producers that are connected to a broker
+    Producer(clients::AllProducers) => run,
+    /// Move a group's offsets to a time, whether or not it is running
+    ResetOffsetByTime(offsets::Reset) => run,
+    /// Move a group to the end of a topic
+    SkipAccumulatedMessage(offsets::SkipAll) => run,
+    /// Give a group the offsets that another has on a topic
+    CloneGroupOffset(offsets::CloneOffsets) => run,
+    /// Count a group's oldest unfinished messages as consumed
+    SkipMessages(offsets::Skip) => run,
+    /// List the messages that a group has popped and not acked, and who holds them
+    AckHoles(retries::AckHoles) => run,
+    /// List a group's dead letters, or return them to it
+    DeadLetters(retries::DeadLetters) => run,
+    /// List, cancel or reschedule delayed messages that are not due yet
+    Timers(timers::Timers) => run,
+    /// List undecided transactions, or settle one
+    Transactions(transactions::Transactions) => run,
+    /// Send one message
+    SendMessage(sending::Send) => run,
+    /// Time sends to a broker's own topic
+    SendMsgStatus(sending::TimeBroker) => run,
+    /// Time sends to each queue of a topic
+    #[command(name = "checkMsgSendRT")]
+    CheckMsgSendRT(sending::TimeTopic) => run,
+    /// Print a topic's messages, without committing
+    ConsumeMessage(reading::Consume) => run,
+    /// Print a topic's messages by time and tag
+    PrintMsg(reading::Print) => run,
+    /// Print one queue's messages, or count their tags
+    PrintMsgByQueue(reading::PrintQueue) => run,
+    /// Print messages by their offset ids
+    QueryMsgById(lookup::ById) => run,
+    /// List the messages that have a key
+    QueryMsgByKey(lookup::ByKey) => run,
+    /// Print a message by the id that its producer gave it
+    QueryMsgByUniqueKey(lookup::ByUniqueKey) => run,
+    /// Print the message at an offset of a queue
+    QueryMsgByOffset(lookup::ByOffset) => run,
+    /// Show who sent a message, and who consumed it
+    QueryMsgTraceById(traces::ById) => run,
+    /// Withdraw a broker from producers' routes
+    WipeWritePerm(name_servers::WritePermission) => wipe,
+    /// Undo wipeWritePerm
+    AddWritePerm(name_servers::WritePermission) => add,
+    /// Set a key in the name servers' KV config
+    UpdateKvConfig(name_servers::PutKv) => run,
+    /// Remove a key from the name servers' KV config
+    DeleteKvConfig(name_servers::KvKey) => delete,
+    /// Print, set or remove the queues of an ordered topic
+    UpdateOrderConf(name_servers::OrderConf) => run,
+    /// Print the name servers' configs
+    GetNamesrvConfig(name_servers::GetConfig) => run,
+    /// Change a key of running name servers
+    UpdateNamesrvConfig(name_servers::UpdateConfig) => run,
+    /// Load a cluster and report rates and latency percentiles
+    Bench(bench::Args) => run,
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Completions) => run,
+}
+
+// A command's own flags, and those that all have.
 #[derive(Debug, clap::Args)]
 pub struct On<F: clap::Args> {
+    #[command(flatten)]
+    flags: F,
     /// Name servers, as host:port joined by ';'
     #[arg(short = 'n', long = "namesrvAddr", env = "NAMESRV_ADDR", value_name = "ADDRS")]
     #[arg(global = true)]
     name_servers: Option<String>,
-    #[command(flatten)]
-    flags: F,
+    /// Print each result as a line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// How long each connect and each call may take
+    #[arg(long, global = true, value_name = "DURATION", default_value = "5s", value_parser = flags::limit)]
+    timeout: Duration,
 }
 
-impl<F: clap::Args> On<F> {
-    async fn run(
+impl<F: clap::Args + 'static> On<F> {
+    /// Boxed, so that the stack need not have room for every command at once.
+    fn start<'a>(
         self,
-        out: &mut Output<'_>,
-        command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());
-        let dialer = apogee_client::dialer(&apogee_common::config::rocketmq_home());
-        let dialer = dialer.inspect_err(|error| {
-            let warning =
-                printable(&format!("warning: {error}; requests are not signed")).to_string();
-            _ = io::Write::write_fmt(&mut io::stderr(), format_args!("{warning}\n"));
-        });
-        command(self.flags, &Admin::new(name_servers).with_dialer(dialer.unwrap_or_default()), out)
-            .await
+        to: &'a mut dyn io::Write,
+        command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error> + 'a,
+    ) -> Pin<Box<dyn Future<Output = Result<(), Error>> + 'a>> {
+        Box::pin(async move {
+            let mut out = Output::new(to, self.json);
+            let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());
+            let dialer = apogee_client::tool_dialer()?;
+            let admin = Admin::new(name_servers, self.timeout).with_dialer(dialer);
+            let admin = admin.watched_by(out.watcher());
+            command(self.flags, &admin, &mut out).await
+        })
+    }
+}
+
+impl bench::Args {
+    async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let report = bench::measure(admin.client(), self).await?;
+        out.show(&report, |out| out.lines(report.to_string().lines()))
     }
 }
 
@@ -173,51 +293,6 @@ impl Command {
             }
         }
         Self::try_parse_from(args)
-    }
-
-    pub async fn run(self, out: &mut dyn io::Write) -> Result<(), Error> {
-        let out = &mut Output(out);
-        match self {
-            Self::ClusterList(on) => on.run(out, brokers::ClusterList::run).await,
-            Self::UpdateBrokerConfig(on) => on.run(out, brokers::UpdateConfig::run).await,
-            Self::HaStatus(on) => on.run(out, replicas::Status::run).await,
-            Self::GetBrokerEpoch(on) => on.run(out, replicas::Epochs::run).await,
-            Self::GetSyncStateSet(on) => on.run(out, controllers::ShowInSync::run).await,
-            Self::ElectMaster(on) => on.run(out, controllers::Elect::run).await,
-            Self::CleanBrokerMetadata(on) => on.run(out, controllers::Retire::run).await,
-            Self::GetControllerMetaData(on) => on.run(out, controllers::Nodes::metadata).await,
-            Self::GetControllerConfig(on) => on.run(out, controllers::Nodes::config).await,
-            Self::UpdateControllerPeers(on) => on.run(out, controllers::SetPeers::run).await,
-            Self::UpdateTopic(on) => on.run(out, topics::Update::run).await,
-            Self::UpdateTopicPerm(on) => on.run(out, topics::UpdatePermission::run).await,
-            Self::DeleteTopic(on) => on.run(out, topics::Delete::run).await,
-            Self::TopicList(on) => on.run(out, topics::List::run).await,
-            Self::TopicRoute(on) => on.run(out, topics::ShowRoute::run).await,
-            Self::TopicStatus(on) => on.run(out, topics::Status::run).await,
-            Self::UpdateSubGroup(on) => on.run(out, groups::Update::run).await,
-            Self::ConsumerProgress(on) => on.run(out, progress::Progress::run).await,
-            Self::ConsumerConnection(on) => on.run(out, groups::Connections::run).await,
-            Self::SetConsumeMode(on) => on.run(out, groups::SetMode::run).await,
-            Self::ResetOffsetByTime(on) => on.run(out, offsets::Reset::run).await,
-            Self::AckHoles(on) => on.run(out, retries::AckHoles::run).await,
-            Self::SkipMessages(on) => on.run(out, offsets::Skip::run).await,
-            Self::DeadLetters(on) => on.run(out, retries::DeadLetters::run).await,
-            Self::Timers(on) => on.run(out, timers::Timers::run).await,
-            Self::Transactions(on) => on.run(out, transactions::Transactions::run).await,
-            Self::SendMessage(on) => on.run(out, messages::Send::run).await,
-            Self::ConsumeMessage(on) => on.run(out, messages::Consume::run).await,
-            Self::QueryMsgById(on) => on.run(out, lookup::ById::run).await,
-            Self::QueryMsgByKey(on) => on.run(out, lookup::ByKey::run).await,
-            Self::QueryMsgByUniqueKey(on) => on.run(out, lookup::ByUniqueKey::run).await,
-            Self::WipeWritePerm(on) => on.run(out, name_servers::WritePermission::wipe).await,
-            Self::AddWritePerm(on) => on.run(out, name_servers::WritePermission::add).await,
-            Self::UpdateKvConfig(on) => on.run(out, name_servers::PutKv::run).await,
-            Self::DeleteKvConfig(on) => on.run(out, name_servers::KvKey::delete).await,
-            Self::Bench(on) => {
-                on.run(out, async |args, admin, _| Ok(bench::run(admin.client(), args).await?))
-                    .await
-            }
-        }
     }
 }
 

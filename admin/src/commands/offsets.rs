@@ -1,4 +1,6 @@
-//! `resetOffsetByTime` and `skipMessages`.
+//! `resetOffsetByTime`, `skipAccumulatedMessage`, `cloneGroupOffset` and `skipMessages`.
+
+use std::io;
 
 use apogee_common::{GroupName, TopicName};
 use apogee_remoting::protocol::{offsets::ResetOffsets, retries::SkipMessages};
@@ -6,9 +8,10 @@ use apogee_remoting::protocol::{offsets::ResetOffsets, retries::SkipMessages};
 use super::{
     Error,
     flags::{self, Switch},
-    output::{Output, row},
+    output::Output,
+    text::{Text, row},
 };
-use crate::operations::{Admin, Failures, Partial};
+use crate::operations::{Admin, Position};
 
 /// The time that stands for the end of each queue.
 const END: i64 = -1;
@@ -40,6 +43,9 @@ pub struct Reset {
     /// Go to this offset of that queue, whatever the time
     #[arg(short, long, requires = "queue", value_parser = clap::value_parser!(i64).range(0..))]
     offset: Option<i64>,
+    // A broker that moves the offsets itself need not know its consumers' language.
+    #[arg(long = "cplus", hide = true)]
+    _cplus: bool,
 }
 
 /// `now` is left to the broker, whose clock may differ from ours.
@@ -62,17 +68,72 @@ impl Reset {
             offset: self.offset,
         };
         let new = match self.broker {
-            Some(address) => Partial {
-                value: admin.client().broker(&address).reset_offsets(&request).await?.queues,
-                failures: Failures::default(),
-            },
+            Some(address) => admin.reset_offsets_at(&request, &address).await?,
             None => admin.reset_offsets(&request, self.cluster.as_deref()).await?,
         };
-        if !new.value.is_empty() {
-            let rows = new.value.iter().map(|(at, offset)| row![at.broker_name, at.queue, offset]);
-            out.table(&["brokerName", "queueId", "offset"], rows)?;
-        }
-        Ok(new.failures.check()?)
+        out.report(new, |out, new| print_positions(new, out))
+    }
+}
+
+fn print_positions(all: &[Position], out: &mut Text<'_>) -> io::Result<()> {
+    let rows = all.iter().map(|it| row![it.queue.broker_name, it.queue.queue, it.offset]);
+    if all.is_empty() { Ok(()) } else { out.table(&["brokerName", "queueId", "offset"], rows) }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SkipAll {
+    /// The consumer group
+    #[arg(short, long)]
+    group: GroupName,
+    /// The topic
+    #[arg(short, long)]
+    topic: TopicName,
+    /// Whether offsets may move forward; if not, nothing is skipped
+    #[arg(short, long, default_value = "true")]
+    force: Switch,
+    /// Only this cluster
+    #[arg(short, long)]
+    cluster: Option<String>,
+}
+
+impl SkipAll {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let Self { group, topic, force: Switch(force), cluster } = self;
+        let request = ResetOffsets { group, topic, millis: END, force, queue: -1, offset: None };
+        out.report(admin.reset_offsets(&request, cluster.as_deref()).await?, |out, new| {
+            print_positions(new, out)
+        })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct CloneOffsets {
+    /// The group that has the offsets
+    #[arg(short = 's', long = "srcGroup")]
+    from: GroupName,
+    /// The group that gets them. It must not be running
+    #[arg(short = 'd', long = "destGroup")]
+    to: GroupName,
+    /// The topic
+    #[arg(short, long)]
+    topic: TopicName,
+    // RocketMQ's tool takes it, and does not read it either.
+    #[arg(short = 'o', long = "offline", hide = true)]
+    _offline: Option<Switch>,
+}
+
+impl CloneOffsets {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
+        let Self { from, to, topic, .. } = self;
+        let cloned = admin.clone_offsets(&from, &to, &topic).await?;
+        let line = format!(
+            "clone group offset success. srcGroup[{from}], destGroup=[{to}], topic[{topic}]"
+        );
+        let is_whole = cloned.failures.is_empty();
+        out.report(
+            cloned,
+            |out, new| if is_whole { out.line(line) } else { print_positions(new, out) },
+        )
     }
 }
 
@@ -100,15 +161,16 @@ impl Skip {
         let Self { group, topic, count, cluster, broker } = self;
         let request = SkipMessages { group, topic, count };
         let skipped = admin.skip(request, cluster.as_deref(), broker.as_deref()).await?;
-        if !skipped.value.is_empty() {
-            let rows = skipped.value.iter().map(|(broker, count)| row![broker, count]);
-            out.table(&["Broker Name", "Skipped"], rows)?;
-            out.line("")?;
-        }
-        let total = skipped.value.iter().map(|(_, count)| *count).fold(0, u64::saturating_add);
-        let outcome = skipped.failures.check();
-        let note = if total < count && outcome.is_ok() { " (there are no more)" } else { "" };
-        out.line(format_args!("Skipped: {total}{note}"))?;
-        Ok(outcome?)
+        let is_whole = skipped.failures.is_empty();
+        out.report(skipped, |out, skipped| {
+            if !skipped.is_empty() {
+                let rows = skipped.iter().map(|(broker, count)| row![broker, count]);
+                out.table(&["Broker Name", "Skipped"], rows)?;
+                out.line("")?;
+            }
+            let total = skipped.iter().map(|(_, count)| *count).fold(0, u64::saturating_add);
+            let note = if total < count && is_whole { " (there are no more)" } else { "" };
+            out.line(format_args!("Skipped: {total}{note}"))
+        })
     }
 }

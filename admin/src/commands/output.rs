@@ -1,165 +1,101 @@
-//! Everything that a command prints passes through here, and is made safe for a terminal.
+//! The one way for a command to print: it shows a value, which becomes text or a line of JSON.
 
-use std::{fmt::Display, io};
+use std::{
+    fmt::Display,
+    io,
+    time::{Duration, Instant},
+};
 
-use comfy_table::{Table, presets};
-use jiff::tz::TimeZone;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
 
-use crate::operations::Listing;
+use super::{
+    Error,
+    text::{Text, printable_json},
+};
+use crate::operations::{Changed, Partial, Progress};
 
-/// One row of a table, from anything that can be displayed.
-macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+/// Work that is over by then gets no bar.
+const BAR_DELAY: Duration = Duration::from_millis(500);
+const BAR: &str = "{wide_bar} {human_pos} of {human_len} {msg}";
+
+pub struct Output<'a> {
+    to: &'a mut dyn io::Write,
+    is_json: bool,
+    /// On standard error, if that is a terminal.
+    bar: ProgressBar,
 }
 
-pub(super) use row;
-
-/// Stands in a column that has no value, so that the columns can still be split at spaces.
-pub const NONE: &str = "N/A";
-
-pub struct Output<'a>(pub &'a mut dyn io::Write);
-
-impl Output<'_> {
-    pub fn line(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.0, "{}", printable(&text.to_string()))
+impl<'a> Output<'a> {
+    pub fn new(to: &'a mut dyn io::Write, is_json: bool) -> Self {
+        let style = ProgressStyle::with_template(BAR).expect("the template is valid");
+        Self { to, is_json, bar: ProgressBar::hidden().with_style(style) }
     }
 
-    /// One line, with tabs between the cells.
-    pub fn tabbed(&mut self, cells: Vec<String>) -> io::Result<()> {
-        let cells: Vec<_> = cells.iter().map(|cell| printable(cell)).collect();
-        writeln!(self.0, "{}", cells.join("\t"))
-    }
-
-    /// An empty line, then a line for each name and its value.
-    pub fn fields(&mut self, fields: &[(&str, &dyn Display)]) -> io::Result<()> {
-        self.line("")?;
-        fields.iter().try_for_each(|(name, value)| self.tabbed(row![format!("#{name}"), value]))
-    }
-
-    /// Columns are as wide as their contents: a name that was cut short could not be pasted.
-    pub fn table(
+    /// Prints the value, or else what `text` makes of it.
+    pub fn show(
         &mut self,
-        titles: &[&str],
-        rows: impl IntoIterator<Item = Vec<String>>,
-    ) -> io::Result<()> {
-        let mut table = Table::new();
-        table
-            .load_preset(presets::NOTHING)
-            .set_header(titles.iter().map(|title| format!("#{title}")));
-        table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell))));
-        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-        writeln!(self.0, "{}", table.trim_fmt())
+        value: &impl Serialize,
+        text: impl FnOnce(&mut Text<'_>) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        Ok(self.bar.suspend(|| match self.is_json {
+            true => writeln!(self.to, "{}", printable_json(&serde_json::to_string(value)?)),
+            false => text(&mut Text(self.to)),
+        })?)
     }
 
-    /// A table with a heading, set off from what came before. Nothing if there are no rows.
-    pub fn section(
-        &mut self,
-        heading: &str,
-        titles: &[&str],
-        rows: impl IntoIterator<Item = Vec<String>>,
-    ) -> io::Result<()> {
-        let mut rows = rows.into_iter().peekable();
-        if rows.peek().is_none() {
-            return Ok(());
-        }
-        self.line("")?;
-        self.line(heading)?;
-        self.table(titles, rows)
+    /// A line that only sets values off from each other, so JSON does without it.
+    pub fn aside(&mut self, line: impl Display) -> Result<(), Error> {
+        if self.is_json { Ok(()) } else { self.show(&(), |out| out.line(line)) }
     }
 
-    /// A table that starts with the broker's name, then how many there are, listed or not.
-    pub fn listing<T>(
+    /// Shows what the servers answered, and then fails if any of them did.
+    pub fn report<T: Serialize>(
         &mut self,
-        name: &str,
-        titles: &[&str],
-        listing: &Listing<T>,
-        row: impl Fn(&T) -> Vec<String>,
-    ) -> io::Result<()> {
-        if !listing.first.is_empty() {
-            let rows = listing.first.iter().map(|(broker, it)| [row![broker], row(it)].concat());
-            self.table(&[&["Broker Name"], titles].concat(), rows)?;
-            self.line("")?;
-        }
-        let total = listing.total;
-        match listing.unlisted() {
-            0 => self.line(format_args!("{name}: {total}")),
-            more => {
-                self.line(format_args!("{name}: {total} ({more} more than listed; see --limit)"))
+        answers: Partial<T>,
+        text: impl FnOnce(&mut Text<'_>, &T) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        self.show(&answers.value, |out| text(out, &answers.value))?;
+        Ok(answers.failures.check()?)
+    }
+
+    /// Reports a change with a line for each server that took it, and `summary` if all did.
+    pub fn changed(
+        &mut self,
+        changed: Partial<Changed>,
+        line: impl Fn(&String) -> String,
+        summary: Option<String>,
+    ) -> Result<(), Error> {
+        let summary = summary.filter(|_| changed.failures.is_empty());
+        self.report(changed, |out, changed| {
+            out.lines(changed.servers.iter().map(line).chain(summary))
+        })
+    }
+
+    /// What an operation tells of its progress.
+    pub fn watcher(&self) -> impl Fn(Progress) + Send + Sync + use<> {
+        let (bar, started) = (self.bar.clone(), Instant::now());
+        move |Progress { unit, done, total }| {
+            bar.set_length(total);
+            bar.set_position(done);
+            bar.set_message(unit);
+            if bar.is_hidden() && started.elapsed() > BAR_DELAY {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
             }
         }
     }
 }
 
-pub fn or_none(text: &str) -> &str {
-    if text.is_empty() { NONE } else { text }
-}
-
-/// For a field that RocketMQ's tool prints even when it has no value.
-pub fn or_null(value: Option<impl Display>) -> String {
-    value.map_or("null".into(), |value| value.to_string())
-}
-
-/// Escapes what could move the cursor, start a line or reverse the text around it.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-/// In RocketMQ's notation. Servers send 0 or -1 for "never".
-pub fn local_time(millis: i64) -> String {
-    let time = jiff::Timestamp::from_millisecond(millis).ok().filter(|_| millis > 0);
-    time.map_or(NONE.into(), |time| {
-        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S,%3f").to_string()
-    })
-}
-
-/// Without spaces, and to the second once it is that long: `250ms`, `1h2m3s`.
-pub fn age(millis: u64) -> String {
-    match (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60) {
-        (0, 0, 0) => format!("{millis}ms"),
-        (0, 0, seconds) => format!("{seconds}s"),
-        (0, minutes, seconds) => format!("{minutes}m{seconds}s"),
-        (hours, minutes, seconds) => format!("{hours}h{minutes}m{seconds}s"),
+impl Drop for Output<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
     }
 }
 
-/// The name of a client's release. From 4.0.0 on, RocketMQ counts each possible release and its
-/// snapshot.
-pub fn version_name(ordinal: i32) -> String {
-    const V4_0_0_SNAPSHOT: i32 = 212;
-    const V5_9_9: i32 = 611;
-    if !(V4_0_0_SNAPSHOT..=V5_9_9).contains(&ordinal) {
-        return ordinal.to_string();
-    }
-    let release = 400 + (ordinal - V4_0_0_SNAPSHOT) / 2;
-    let snapshot = if ordinal % 2 == 0 { "_SNAPSHOT" } else { "" };
-    format!("V{}_{}_{}{snapshot}", release / 100, release / 10 % 10, release % 10)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn cells_cannot_reach_the_terminal_or_break_a_row() {
-        let mut text = Vec::new();
-        let rows = [row!["\x1b[2J\n", 1], row!["订单\u{9b}\u{202E}", 22]];
-        Output(&mut text).table(&["Key", "N"], rows).unwrap();
-        let expected =
-            "#Key                #N\n\\u{1b}[2J\\n         1\n订单\\u{9b}\\u{202e}  22\n";
-        assert_eq!(String::from_utf8(text).unwrap(), expected);
-    }
-
-    #[test]
-    fn versions_have_rocketmqs_names() {
-        let names = [317, 409, 412, 479, 513, 9].map(version_name);
-        assert_eq!(names, ["V4_5_2", "V4_9_8", "V5_0_0_SNAPSHOT", "V5_3_3", "V5_5_0", "9"]);
-    }
+#[test]
+fn json_keeps_every_character_and_lets_none_reach_the_terminal() {
+    let (mut printed, text) = (Vec::new(), "\x1b[2J\n\u{9b}\u{202E}订单");
+    Output::new(&mut printed, true).show(&[text], |out| out.line("unused")).unwrap();
+    assert_eq!(str::from_utf8(&printed), Ok("[\"\\u001b[2J\\n\\u009b\\u202e订单\"]\n"));
+    assert_eq!(serde_json::from_slice::<[String; 1]>(&printed).unwrap(), [text]);
 }

@@ -1,17 +1,18 @@
 //! `consumerProgress`.
 
-use std::{collections::BTreeSet, io};
+use std::io;
 
 use apogee_common::{GroupName, Timestamp, TopicName};
 use apogee_remoting::protocol::members::ConsumeType;
 
 use super::{
     Error,
+    clients::print_conflicts_and_locks,
     flags::Switch,
-    groups::print_conflicts_and_locks,
-    output::{NONE, Output, age, local_time, row, version_name},
+    output::Output,
+    text::{NONE, Text, age, local_time, row, version_name},
 };
-use crate::operations::{self, Admin, GroupReport};
+use crate::operations::{self, Admin, GroupProgress, GroupSummary, Oldest};
 
 #[derive(Debug, clap::Args)]
 pub struct Progress {
@@ -24,103 +25,81 @@ pub struct Progress {
     /// Only this cluster
     #[arg(short, long)]
     cluster: Option<String>,
-    /// Only false is supported
+    /// With -g, whether to ask the members which of them pulls each queue
     #[arg(short = 's', long = "showClientIP", default_value = "false")]
     client_ip: Switch,
 }
 
 impl Progress {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        if self.client_ip.0 {
-            return Err(Error::Usage(
-                "-s true is not supported; consumerConnection lists the members",
-            ));
-        }
-        let Some(group) = &self.group else { return self.all_groups(admin, out).await };
-        let report =
-            admin.group_report(group, self.topic.as_ref(), self.cluster.as_deref()).await?;
-        print_queues(&report.value, out)?;
-        print_oldest(admin, &report.value, out).await?;
-        print_conflicts_and_locks(&report.value.consumers, out)?;
-        Ok(report.failures.check()?)
-    }
-
-    async fn all_groups(&self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let groups = admin.groups(self.cluster.as_deref()).await?;
-        let (mut rows, mut outcome) = (Vec::new(), groups.failures.check());
-        for group in groups.value {
-            let mut report = match admin.group_report(&group, None, self.cluster.as_deref()).await {
-                // It lives in another cluster, or has never consumed.
-                Err(operations::Error::NoQueue(_) | operations::Error::NoGroup(_)) => continue,
-                report => report?,
-            };
-            report
-                .value
-                .queues
-                .retain(|queue, _| self.topic.as_ref().is_none_or(|topic| *topic == queue.topic));
-            if self.topic.is_none() || !report.value.queues.is_empty() {
-                rows.push(summary(&group, &report.value));
-            }
-            outcome = outcome.and(report.failures.check());
-        }
-        out.table(&["Group", "Count", "Version", "Type", "Model", "TPS", "Diff Total"], rows)?;
-        Ok(outcome?)
+        let (topic, cluster, with_owners) =
+            (self.topic.as_ref(), self.cluster.as_deref(), self.client_ip.0);
+        let Some(group) = &self.group else {
+            let titles = ["Group", "Count", "Version", "Type", "Model", "TPS", "Diff Total"];
+            let groups = admin.group_summaries(topic, cluster).await?;
+            return out
+                .report(groups, |out, groups| out.table(&titles, groups.iter().map(summary)));
+        };
+        out.report(
+            admin.group_progress(group, topic, cluster, with_owners).await?,
+            |out, progress| {
+                print_queues(progress, with_owners, out)?;
+                print_oldest(progress, out)?;
+                print_conflicts_and_locks(&progress.report.consumers, out)
+            },
+        )
     }
 }
 
-fn summary(group: &GroupName, report: &GroupReport) -> Vec<String> {
-    let members = report.consumers.values().flat_map(|view| &view.connections);
-    let count = members.clone().map(|member| &member.client_id).collect::<BTreeSet<_>>().len();
-    let oldest = members.map(|member| member.version).min().map_or("OFFLINE".into(), version_name);
-    let view = report.consumers.values().next();
-    let kind = view.map_or("", |view| match view.consume_type {
+fn summary(it: &GroupSummary) -> Vec<String> {
+    let version = it.version.map_or("OFFLINE".into(), version_name);
+    let kind = it.consume_type.map_or("", |kind| match kind {
         ConsumeType::Pull => "PULL",
         ConsumeType::Push => "PUSH",
         ConsumeType::Pop => "POP",
     });
-    let model = view.map_or("", |view| view.model.name());
-    row![group, count, oldest, kind, model, report.pulls_per_second.round(), report.lag()]
+    let model = it.message_model.map_or("", |model| model.name());
+    row![it.group, it.members, version, kind, model, it.pulls_per_second.round(), it.lag]
 }
 
-fn print_queues(report: &GroupReport, out: &mut Output<'_>) -> io::Result<()> {
-    let titles = [
-        "Topic",
-        "Broker Name",
-        "QID",
-        "Broker Offset",
-        "Consumer Offset",
-        "Diff",
-        "Inflight",
-        "LastTime",
-    ];
-    let rows = report.queues.iter().map(|(queue, progress)| {
-        row![
-            queue.topic,
-            queue.broker_name,
-            queue.queue,
-            progress.max_offset,
-            progress.floor(),
-            operations::lag(progress),
-            operations::in_flight(progress),
-            local_time(progress.last_consumed_millis),
-        ]
+fn print_queues(progress: &GroupProgress, with_owners: bool, out: &mut Text<'_>) -> io::Result<()> {
+    let GroupProgress { report, owners, .. } = progress;
+    let mut titles = vec!["Topic", "Broker Name", "QID", "Broker Offset", "Consumer Offset"];
+    titles.extend(with_owners.then_some("Client IP"));
+    titles.extend(["Diff", "Inflight", "LastTime"]);
+    let rows = report.queues.iter().map(|(queue, it)| {
+        // A client id starts with its host's address.
+        let owner = owners.get(queue).and_then(|owner| owner.client_id.split('@').next());
+        let mut row = row![queue.topic, queue.broker_name, queue.queue, it.max_offset, it.floor()];
+        row.extend(with_owners.then(|| owner.unwrap_or(NONE).into()));
+        row.extend(row![
+            operations::lag(it),
+            operations::in_flight(it),
+            local_time(it.last_consumed_millis)
+        ]);
+        row
     });
     out.table(&titles, rows)?;
     out.line("")?;
     out.line(format_args!("Consume TPS: {:.2}", report.pulls_per_second))?;
-    out.line(format_args!("Consume Diff Total: {}", report.lag()))?;
-    out.line(format_args!("Consume Inflight Total: {}", report.in_flight()))
+    out.line(format_args!("Consume Diff Total: {}", report.lag))?;
+    out.line(format_args!("Consume Inflight Total: {}", report.in_flight))
 }
 
-async fn print_oldest(admin: &Admin, report: &GroupReport, out: &mut Output<'_>) -> io::Result<()> {
-    let rows = admin.oldest_unfinished(report).await.into_iter().map(|(queue, oldest)| {
+fn print_oldest(progress: &GroupProgress, out: &mut Text<'_>) -> io::Result<()> {
+    let rows = progress.oldest.iter().map(|(queue, oldest)| {
         let message = match oldest {
-            Ok(oldest) => {
-                let keys = oldest.keys.as_deref().unwrap_or(NONE);
-                row![oldest.offset, oldest.id, age(Timestamp::now() - oldest.stored_at), keys]
+            Oldest::Read { offset, msg_id, keys, stored_at } => {
+                row![
+                    offset,
+                    msg_id,
+                    age(Timestamp::now() - *stored_at),
+                    keys.as_deref().unwrap_or(NONE)
+                ]
             }
-            // A topic may well be unreadable, and the figures above still stand.
-            Err(error) => row![NONE, NONE, NONE, format_args!("(unreadable: {error})")],
+            Oldest::Unreadable { error } => {
+                row![NONE, NONE, NONE, format_args!("(unreadable: {error})")]
+            }
         };
         [row![queue.topic, queue.broker_name, queue.queue], message].concat()
     });

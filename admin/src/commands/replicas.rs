@@ -7,7 +7,8 @@ use apogee_remoting::protocol::replication::{BrokerEpochs, EpochSpan, HaStatus, 
 use super::{
     Error,
     flags::{BrokerNames, Brokers, Interval},
-    output::{Output, local_time, or_null, row},
+    output::Output,
+    text::{Text, local_time, or_null, row},
 };
 use crate::operations::{Admin, Scope};
 
@@ -25,28 +26,28 @@ impl Status {
         let scope = self.brokers.scope();
         let print = async || {
             let mut asked = admin.ha_status(&scope).await?;
-            for (address, status) in &asked.value {
-                if status.is_master {
-                    print_master(address, status, out)?;
-                } else {
-                    print_slave(&status.link, out)?;
-                }
-            }
+            let named = asked.value.len();
             // A slave that does not follow is in no master's table.
             if let Scope::Masters(cluster) = &scope {
                 let slaves = admin.ha_status(&Scope::Slaves(cluster.clone())).await?;
-                let rows = slaves.value.into_iter();
-                let rows = rows.filter_map(|(at, status)| Some(row![at, status.link.trouble?]));
-                out.section("Slaves that do not follow:", &["SlaveAddr", "Trouble"], rows)?;
-                asked.failures.append(slaves.failures);
+                asked.value.0.extend(asked.failures.take(slaves).0);
             }
-            Ok(asked.failures.check()?)
+            out.report(asked, |out, all| {
+                let (named, slaves) = all.split_at(named);
+                named.iter().try_for_each(|(address, status)| match status.is_master {
+                    true => print_master(address, status, out),
+                    false => print_slave(&status.link, out),
+                })?;
+                let rows =
+                    slaves.iter().filter_map(|(at, it)| Some(row![at, it.link.trouble.as_ref()?]));
+                out.section("Slaves that do not follow:", &["SlaveAddr", "Trouble"], rows)
+            })
         };
         self.interval.repeat(print).await
     }
 }
 
-fn print_master(address: &str, status: &HaStatus, out: &mut Output<'_>) -> io::Result<()> {
+fn print_master(address: &str, status: &HaStatus, out: &mut Text<'_>) -> io::Result<()> {
     out.fields(&[
         ("MasterAddr", &address),
         ("MasterCommitLogMaxOffset", &status.log_end),
@@ -60,7 +61,7 @@ fn print_master(address: &str, status: &HaStatus, out: &mut Output<'_>) -> io::R
     out.table(&["SlaveAddr", "SlaveAckOffset", "Diff", SPEED, "Status", "TransferFromWhere"], rows)
 }
 
-fn print_slave(link: &LinkStatus, out: &mut Output<'_>) -> io::Result<()> {
+fn print_slave(link: &LinkStatus, out: &mut Text<'_>) -> io::Result<()> {
     out.fields(&[
         ("MasterAddr", &or_null(link.master.as_ref())),
         ("CommitLogMaxOffset", &link.log_end),
@@ -91,15 +92,15 @@ impl Epochs {
         let BrokerNames { name, cluster } = self.brokers;
         let scope = name.map_or(Scope::All(cluster.unwrap_or_default()), Scope::Named);
         let print = async || {
-            let asked = admin.epochs(&scope).await?;
-            asked.value.iter().try_for_each(|(at, history)| print_epochs(at, history, out))?;
-            Ok(asked.failures.check()?)
+            out.report(admin.epochs(&scope).await?, |out, all| {
+                all.iter().try_for_each(|(at, history)| print_epochs(at, history, out))
+            })
         };
         self.interval.repeat(print).await
     }
 }
 
-fn print_epochs(address: &str, history: &BrokerEpochs, out: &mut Output<'_>) -> io::Result<()> {
+fn print_epochs(address: &str, history: &BrokerEpochs, out: &mut Text<'_>) -> io::Result<()> {
     out.fields(&[
         ("clusterName", &history.cluster),
         ("brokerName", &history.broker_name),

@@ -3,13 +3,15 @@
 use apogee_common::{GroupName, Timestamp, TopicName};
 use apogee_remoting::protocol::retries::{ListHoles, SelectDeadLetters};
 use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
 
 use super::{
     Error,
     flags::Limit,
-    output::{Output, age, local_time, or_none, row},
+    output::Output,
+    text::{age, local_time, or_none, row},
 };
-use crate::operations::Admin;
+use crate::operations::{self, Admin};
 
 #[derive(Debug, clap::Args)]
 pub struct AckHoles {
@@ -33,19 +35,20 @@ impl AckHoles {
         let now = Timestamp::now();
         let titles =
             ["Topic", "QID", "Offset", "MsgId", "Age", "Deliveries", "Visible In", "Holder"];
-        out.listing("Unacked messages", &titles, &found.value, |hole| {
-            row![
-                hole.topic,
-                hole.queue,
-                hole.offset,
-                or_none(&hole.unique_key),
-                age(now - hole.stored_at),
-                hole.deliveries,
-                age(hole.visible_at - now),
-                or_none(&hole.holder),
-            ]
-        })?;
-        Ok(found.failures.check()?)
+        out.report(found, |out, found| {
+            out.listing("Unacked messages", &titles, found, |hole| {
+                row![
+                    hole.topic,
+                    hole.queue,
+                    hole.offset,
+                    or_none(&hole.unique_key),
+                    age(now - hole.stored_at),
+                    hole.deliveries,
+                    age(hole.visible_at - now),
+                    or_none(&hole.holder),
+                ]
+            })
+        })
     }
 }
 
@@ -76,24 +79,31 @@ impl DeadLetters {
         let request = SelectDeadLetters { group, topic, id, limit: limit.rows };
         let (count, failures) = if replay {
             let replayed = admin.replay(&request, cluster.as_deref()).await?;
-            out.line(format_args!("Replayed to {}: {}", request.group, replayed.value))?;
+            out.show(&json!({ "replayed": replayed.value }), |out| {
+                out.line(format_args!("Replayed to {}: {}", request.group, replayed.value))
+            })?;
             (replayed.value, replayed.failures)
         } else {
             let found = admin.dead_letters(&request, cluster.as_deref()).await?;
             let titles = ["Topic", "MsgId", "OffsetID", "Deliveries", "Died", "Keys"];
-            out.listing("Dead letters", &titles, &found.value, |letter| {
-                row![
-                    or_none(&letter.topic),
-                    or_none(&letter.unique_key),
-                    letter.id,
-                    letter.deliveries,
-                    local_time(letter.died_at.0.cast_signed()),
-                    or_none(&letter.keys),
-                ]
+            out.show(&found.value, |out| {
+                out.listing("Dead letters", &titles, &found.value, |letter| {
+                    row![
+                        or_none(&letter.topic),
+                        or_none(&letter.unique_key),
+                        letter.id,
+                        letter.deliveries,
+                        local_time(letter.died_at.0.cast_signed()),
+                        or_none(&letter.keys),
+                    ]
+                })
             })?;
             (found.value.total, found.failures)
         };
         failures.check()?;
-        request.id.filter(|_| count == 0).map_or(Ok(()), |id| Err(Error::NoMessage(id)))
+        request
+            .id
+            .filter(|_| count == 0)
+            .map_or(Ok(()), |id| Err(operations::Error::NoMessage(id).into()))
     }
 }

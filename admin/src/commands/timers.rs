@@ -1,20 +1,20 @@
 //! `timers`.
 
-use std::io;
-
 use apogee_common::{Timestamp, TopicName};
 use apogee_remoting::{
     header::Value,
     protocol::timers::{ListTimers, RecallHandle},
 };
 use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
 
 use super::{
     Error,
     flags::{self, Limit},
-    output::{Output, age, local_time, or_none, row},
+    output::Output,
+    text::{age, local_time, or_none, row},
 };
-use crate::operations::{Admin, TimerChange};
+use crate::operations::{self, Admin, TimerChange};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("which"))]
@@ -57,7 +57,7 @@ impl Timers {
             }
             (Some(change), Some(topic), Some(id), None) => {
                 let changed = admin.change_timers(&topic, &id, cluster, change).await?;
-                print_changed(change, &changed.value, out)?;
+                show_changed(change, &changed.value, out)?;
                 Ok(changed.failures.check()?)
             }
             (Some(change), topic, None, Some(handle)) => {
@@ -65,7 +65,7 @@ impl Timers {
                     return Err(Error::Usage("the handle is of another topic than that of -t"));
                 }
                 let handle = admin.change_timer(&handle, cluster, change).await?;
-                Ok(print_changed(change, &[handle], out)?)
+                show_changed(change, &[handle], out)
             }
             _ => Err(Error::Usage("--cancel and --reschedule go with -t and -i, or with --handle")),
         }
@@ -81,25 +81,30 @@ async fn list(
     let found = admin.timers(&request, cluster).await?;
     let now = Timestamp::now();
     let titles = ["QID", "MsgId", "OffsetID", "Due", "Due In", "Keys"];
-    out.listing("Pending messages", &titles, &found.value, |timer| {
-        row![
-            timer.queue,
-            or_none(&timer.handle.unique_key),
-            timer.id,
-            local_time(timer.handle.due.0.cast_signed()),
-            age(timer.handle.due - now),
-            or_none(&timer.keys),
-        ]
+    out.show(&found.value, |out| {
+        out.listing("Pending messages", &titles, &found.value, |timer| {
+            row![
+                timer.queue,
+                or_none(&timer.handle.unique_key),
+                timer.id,
+                local_time(timer.handle.due.0.cast_signed()),
+                age(timer.handle.due - now),
+                or_none(&timer.keys),
+            ]
+        })
     })?;
     found.failures.check()?;
-    request.id.filter(|_| found.value.total == 0).map_or(Ok(()), |id| Err(Error::NoMessage(id)))
+    request
+        .id
+        .filter(|_| found.value.total == 0)
+        .map_or(Ok(()), |id| Err(operations::Error::NoMessage(id).into()))
 }
 
-fn print_changed(
+fn show_changed(
     change: TimerChange,
     handles: &[RecallHandle],
     out: &mut Output<'_>,
-) -> io::Result<()> {
+) -> Result<(), Error> {
     let (done, titles): (_, &[_]) = match change {
         TimerChange::Cancel => ("Cancelled", &["Broker Name", "MsgId", "Was Due"]),
         TimerChange::Reschedule(_) => {
@@ -112,9 +117,12 @@ fn print_changed(
         row.extend((change != TimerChange::Cancel).then(|| handle.to_string()));
         row
     });
-    if !handles.is_empty() {
-        out.table(titles, rows)?;
-        out.line("")?;
-    }
-    out.line(format_args!("{done}: {}", handles.len()))
+    let changed = handles.iter().map(|it| json!({ "handle": it, "recallHandle": it.to_string() }));
+    out.show(&Vec::from_iter(changed), |out| {
+        if !handles.is_empty() {
+            out.table(titles, rows)?;
+            out.line("")?;
+        }
+        out.line(format_args!("{done}: {}", handles.len()))
+    })
 }

@@ -3,11 +3,13 @@
 use apogee_common::{Timestamp, TopicName};
 use apogee_remoting::protocol::transactions::ListTransactions;
 use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
 
 use super::{
     Error,
     flags::Limit,
-    output::{Output, age, or_none, row},
+    output::Output,
+    text::{age, or_none, row},
 };
 use crate::operations::Admin;
 
@@ -42,7 +44,8 @@ impl Transactions {
         };
         let broker = admin.settle(id, commit.is_some(), &request, cluster.as_deref()).await?;
         let done = if commit.is_some() { "Committed" } else { "Rolled back" };
-        Ok(out.line(format_args!("{done} {id} on {broker}."))?)
+        let settled = json!({ "id": id, "brokerName": broker, "committed": commit.is_some() });
+        out.show(&settled, |out| out.line(format_args!("{done} {id} on {broker}.")))
     }
 }
 
@@ -55,17 +58,18 @@ async fn list(
     let found = admin.transactions(request, cluster).await?;
     let now = Timestamp::now();
     let titles = ["Topic", "Producer Group", "MsgId", "OffsetID", "Age", "Checks", "State", "Keys"];
-    out.listing("Undecided transactions", &titles, &found.value, |open| {
-        row![
-            open.topic,
-            or_none(&open.producer_group),
-            or_none(&open.unique_key),
-            open.id,
-            age(now - open.stored_at),
-            open.checks,
-            if open.given_up { "GIVEN_UP" } else { "CHECKING" },
-            or_none(&open.keys),
-        ]
-    })?;
-    Ok(found.failures.check()?)
+    out.report(found, |out, found| {
+        out.listing("Undecided transactions", &titles, found, |open| {
+            row![
+                open.topic,
+                or_none(&open.producer_group),
+                or_none(&open.unique_key),
+                open.id,
+                age(now - open.stored_at),
+                open.checks,
+                if open.given_up { "GIVEN_UP" } else { "CHECKING" },
+                or_none(&open.keys),
+            ]
+        })
+    })
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use apogee_client::Broker;
+use apogee_client::{Broker, Upkeep};
 use apogee_remoting::protocol::{
     replication::{BrokerEpochs, HaStatus},
     route::MASTER_ID,
 };
 use futures_util::future::join_all;
+use serde::Serialize;
 
-use super::{Admin, Answers, Error, Failures, Partial, gather};
+use super::{Admin, Answers, Changed, Error, Failures, Named, Partial, gather};
 
 /// The brokers that a request is for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,12 +24,25 @@ pub enum Scope {
     Slaves(String),
     /// The master and slaves that have a broker name.
     Named(String),
+    /// The masters and slaves of all clusters.
+    Everywhere,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BrokerConfig {
+    pub address: String,
+    /// Of its group, if it was found through the name servers and has one.
+    pub master: Option<String>,
+    pub config: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
 pub struct BrokerReport {
     pub cluster: String,
+    #[serde(rename = "brokerName")]
     pub name: String,
+    #[serde(rename = "brokerId")]
     pub id: u64,
     pub address: String,
     /// By RocketMQ's names. Empty if the broker did not answer.
@@ -51,18 +65,46 @@ impl Admin {
             name: group.name.clone(),
             id,
             address: address.clone(),
-            figures: answer.map_err(|error| failures.0.push(error.into())).unwrap_or_default(),
+            figures: failures.note(answer).unwrap_or_default(),
         });
         Ok(Partial { value: reports.collect(), failures })
     }
 
-    /// Returns the addresses of the brokers that took the change.
+    pub async fn broker_stats(
+        &self,
+        scope: &Scope,
+    ) -> Result<Answers<BTreeMap<String, String>>, Error> {
+        self.ask(scope, async |broker| broker.stats().await).await
+    }
+
+    pub async fn broker_configs(&self, scope: &Scope) -> Result<Partial<Vec<BrokerConfig>>, Error> {
+        let groups = match scope {
+            Scope::Address(_) => Vec::new(),
+            _ => self.brokers_in(None).await?,
+        };
+        let with_master = |(address, config)| {
+            let group =
+                groups.iter().find(|group| group.addresses.values().any(|at| *at == address));
+            BrokerConfig {
+                master: group.and_then(|it| it.master()).map(Into::into),
+                address,
+                config,
+            }
+        };
+        let configs = self.ask(scope, async |broker| broker.config().await).await?;
+        Ok(configs.map(|configs| configs.0.into_iter().map(with_master).collect()))
+    }
+
+    pub async fn clean(&self, scope: &Scope, what: Upkeep) -> Result<Partial<Changed>, Error> {
+        self.change(scope, async |broker| broker.clean(what).await).await
+    }
+
     pub async fn update_broker_config(
         &self,
         scope: &Scope,
         key: &str,
         value: &str,
-    ) -> Result<Partial<Vec<String>>, Error> {
+    ) -> Result<Partial<Changed>, Error> {
         self.change(scope, async |broker| broker.update_config(key, value).await).await
     }
 
@@ -90,12 +132,11 @@ impl Admin {
         &self,
         scope: &Scope,
         apply: impl AsyncFn(Broker<'_>) -> Result<(), apogee_client::Error>,
-    ) -> Result<Partial<Vec<String>>, Error> {
-        let done = self.ask(scope, apply).await?;
-        Ok(done.map(|done| done.into_iter().map(|(address, ())| address).collect()))
+    ) -> Result<Partial<Changed>, Error> {
+        Ok(self.ask(scope, apply).await?.map(Changed::from))
     }
 
-    async fn ask<T>(
+    pub(super) async fn ask<T>(
         &self,
         scope: &Scope,
         call: impl AsyncFn(Broker<'_>) -> Result<T, apogee_client::Error>,
@@ -105,7 +146,7 @@ impl Admin {
             let answer = call(self.client.broker(&address)).await?;
             Ok((address, answer))
         });
-        Ok(gather(calls).await)
+        Ok(gather(calls).await.map(Named))
     }
 
     /// A master that is missing has an error in its place.
@@ -118,6 +159,11 @@ impl Admin {
             }
             Scope::All(cluster) => {
                 let groups = self.brokers_in(Some(cluster)).await?.into_iter();
+                groups.flat_map(|group| group.addresses.into_values().map(Ok)).collect()
+            }
+            Scope::Everywhere => {
+                let groups = Some(self.brokers_in(None).await?).filter(|all| !all.is_empty());
+                let groups = groups.ok_or(Error::NoBrokers)?.into_iter();
                 groups.flat_map(|group| group.addresses.into_values().map(Ok)).collect()
             }
             Scope::Slaves(cluster) => {

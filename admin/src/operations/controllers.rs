@@ -9,7 +9,7 @@ use apogee_remoting::protocol::{
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
-use super::{Admin, Answers, Error, gather};
+use super::{Admin, Answers, Changed, Error, Named, Partial, gather};
 
 /// The leader answers only once each new node has caught up, or has failed to.
 const PEERS_LIMIT: Duration = Duration::from_secs(60);
@@ -43,7 +43,15 @@ impl Controllers<'_> {
         let calls = self.addresses.iter().map(async |address| {
             Ok((address.clone(), self.client.controller(address).config().await?))
         });
-        gather(calls).await
+        gather(calls).await.map(Named)
+    }
+
+    pub async fn update_config(&self, key: &str, value: &str) -> Partial<Changed> {
+        let calls = self.addresses.iter().map(async |address| {
+            self.client.controller(address).update_config(key, value).await?;
+            Ok(address.clone())
+        });
+        gather(calls).await.map(|servers| Changed { servers })
     }
 
     /// By broker name. A cluster may also have brokers with fixed roles, which are left out.

@@ -1,75 +1,93 @@
-//! Consumer groups: their settings, members and progress.
+//! Consumer groups: creating, changing and deleting them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use apogee_common::{GroupName, QueueOffset, Timestamp, TopicName, properties};
+use apogee_common::GroupName;
 use apogee_remoting::protocol::{
-    MessageQueue, groups::GroupConfig, members::Consumers, pop::SetConsumeMode, route::BrokerGroup,
-    stats::QueueProgress, status,
+    groups::{DeleteGroup, GroupConfig},
+    pop::SetConsumeMode,
 };
-use futures_util::{StreamExt, stream};
+use serde::Serialize;
 
-use super::{Admin, Error, Partial, Scope, TOOLS_GROUP, gather};
+use super::{Admin, Changed, Error, Partial, Scope, Suggestion, gather, topics::LIST_BATCH};
 
-/// Each read may bring a message of several megabytes.
-const PARALLEL_READS: usize = 8;
-
-#[derive(Debug, Clone, Default)]
-pub struct GroupReport {
-    pub queues: BTreeMap<MessageQueue, QueueProgress>,
-    pub pulls_per_second: f64,
-    /// What each broker that has members of the group knows of them, by broker name.
-    pub consumers: BTreeMap<String, Consumers>,
-    brokers: Vec<BrokerGroup>,
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupOnBroker {
+    pub cluster: String,
+    pub broker_name: String,
+    pub config: GroupConfig,
 }
 
-impl GroupReport {
-    /// How many messages the group has neither committed nor acked.
-    pub fn lag(&self) -> u64 {
-        self.queues.values().map(lag).fold(0, u64::saturating_add)
-    }
-
-    /// How many of those have been handed out.
-    pub fn in_flight(&self) -> u64 {
-        self.queues.values().map(in_flight).fold(0, u64::saturating_add)
-    }
-}
-
-/// One queue's part of [`GroupReport::lag`].
-pub fn lag(queue: &QueueProgress) -> u64 {
-    queue.max_offset - queue.committed
-}
-
-/// One queue's part of [`GroupReport::in_flight`].
-pub fn in_flight(queue: &QueueProgress) -> u64 {
-    queue.pulled - queue.committed
-}
-
-/// The message that holds back a group's committed offset.
-#[derive(Debug, Clone)]
-pub struct Oldest {
-    pub offset: QueueOffset,
-    pub id: String,
-    pub keys: Option<String>,
-    pub stored_at: Timestamp,
+#[derive(Debug, Clone, Serialize)]
+pub struct Deleted {
+    /// The addresses of the brokers that no longer have the group.
+    pub servers: Vec<String>,
+    /// How many connections they closed.
+    pub disconnected: u64,
 }
 
 impl Admin {
-    /// Creates or changes a group. Returns the addresses of the brokers that have it now.
+    /// Creates or changes a group.
     pub async fn update_group(
         &self,
         scope: &Scope,
         config: &GroupConfig,
-    ) -> Result<Partial<Vec<String>>, Error> {
+    ) -> Result<Partial<Changed>, Error> {
         self.change(scope, async |broker| broker.update_group(config).await).await
     }
 
-    /// Returns the addresses of the brokers that took the change.
+    /// Creates or changes many.
+    pub async fn update_groups(
+        &self,
+        scope: &Scope,
+        groups: &[GroupConfig],
+    ) -> Result<Partial<Changed>, Error> {
+        self.change(scope, async |broker| {
+            for (batch, done) in groups.chunks(LIST_BATCH).zip((0..).step_by(LIST_BATCH)) {
+                self.tell("groups", done, groups.len() as u64);
+                broker.update_groups(batch).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Once it is gone from a whole cluster, its retry and dead-letter topics go too.
+    pub async fn delete_group(
+        &self,
+        scope: &Scope,
+        request: &DeleteGroup,
+    ) -> Result<Partial<Deleted>, Error> {
+        let Partial { value: answers, mut failures } =
+            self.ask(scope, async |broker| broker.delete_group(request).await).await?;
+        if let Scope::Masters(cluster) = scope
+            && failures.is_empty()
+        {
+            for topic in [request.group.retry_topic(), request.group.dead_letter_topic()] {
+                failures.note(self.delete_topic(cluster, &topic).await);
+            }
+        }
+        let unable = answers.iter().filter(|(_, closed)| request.disconnect && closed.is_none());
+        failures.0.extend(unable.map(|(address, _)| Error::CannotDisconnect(address.clone())));
+        let disconnected =
+            answers.iter().filter_map(|(_, closed)| *closed).fold(0, u64::saturating_add);
+        let servers = answers.0.into_iter().map(|(address, _)| address).collect();
+        Ok(Partial { value: Deleted { servers, disconnected }, failures })
+    }
+
     pub async fn set_consume_mode(
         &self,
         scope: &Scope,
         request: &SetConsumeMode,
-    ) -> Result<Partial<Vec<String>>, Error> {
+    ) -> Result<Partial<Changed>, Error> {
+        // Brokers take any name, because not all of a cluster need hold the topic.
+        match scope {
+            Scope::Address(address) if self.client.name_servers().is_err() => {
+                self.client.broker(address).topic(&request.topic).await.map(drop)?
+            }
+            _ => self.route(&request.topic).await.map(drop)?,
+        }
         self.change(scope, async |broker| broker.set_consume_mode(request).await).await
     }
 
@@ -80,77 +98,35 @@ impl Admin {
     ) -> Result<Partial<BTreeSet<GroupName>>, Error> {
         let brokers = self.brokers_in(cluster).await?;
         let calls = brokers.iter().map(async |holder| Ok(self.readable(holder)?.groups().await?));
-        Ok(gather(calls).await.map(|lists| lists.into_iter().flatten().collect()))
+        Ok(gather(calls)
+            .await
+            .map(|all| all.into_iter().flat_map(|it| it.groups.into_keys()).collect()))
     }
 
-    pub async fn group_report(
+    /// The group's settings on each broker that has it.
+    pub async fn group_configs(
         &self,
         group: &GroupName,
-        topic: Option<&TopicName>,
-        cluster: Option<&str>,
-    ) -> Result<Partial<GroupReport>, Error> {
-        let (brokers, known) = match self.brokers_of(&group.retry_topic(), cluster).await {
-            // A client may commit without ever sending the heartbeat that creates a retry topic.
-            Err(Error::Client(error)) if error.code() == Some(status::NO_TOPIC) => {
-                (self.brokers_in(cluster).await?, false)
-            }
-            brokers => (brokers?, true),
-        };
-        // Asked about a topic, brokers report on it even for a mistyped group.
-        let asked = topic.filter(|_| known);
-        let calls = brokers.iter().map(async |holder| {
-            let broker = self.readable(holder)?;
-            Ok((
-                holder.name.clone(),
-                broker.group_stats(group, asked).await?,
-                broker.consumers(group).await?,
-            ))
+    ) -> Result<Partial<Vec<GroupOnBroker>>, Error> {
+        let calls = self.brokers_in(None).await?.into_iter().map(async |holder| {
+            let config = self.readable(&holder)?.groups().await?.groups.remove(group);
+            Ok(config.map(|config| GroupOnBroker {
+                cluster: holder.cluster,
+                broker_name: holder.name,
+                config,
+            }))
         });
-        let Partial { value: answers, failures } = gather(calls).await;
-        let mut report = GroupReport { brokers, ..GroupReport::default() };
-        for (broker_name, stats, consumers) in answers {
-            report.queues.extend(stats.queues);
-            report.pulls_per_second += stats.pulls_per_second;
-            report.consumers.extend(consumers.map(|consumers| (broker_name, consumers)));
+        let found = gather(calls).await.map(|all| Vec::from_iter(all.into_iter().flatten()));
+        if found.value.is_empty() {
+            return Err(found
+                .failures
+                .or(Error::NoGroup(group.clone(), self.group_like(group).await)));
         }
-        if !known && report.queues.is_empty() && report.consumers.is_empty() {
-            failures.check()?;
-            return Err(Error::NoGroup(group.clone()));
-        }
-        report.queues.retain(|queue, _| topic.is_none_or(|topic| *topic == queue.topic));
-        Ok(Partial { value: report, failures })
+        Ok(found)
     }
 
-    /// For each queue with lag, the first message at or after the committed offset.
-    pub async fn oldest_unfinished<'a>(
-        &self,
-        report: &'a GroupReport,
-    ) -> Vec<(&'a MessageQueue, Result<Oldest, Error>)> {
-        let lagging = report.queues.iter().filter(|(_, queue)| lag(queue) > 0);
-        let reads = stream::iter(lagging).map(async |(queue, progress)| {
-            let holder = report.brokers.iter().find(|group| group.name == queue.broker_name)?;
-            Some((queue, self.first_from(holder, queue, progress.floor()).await.transpose()?))
-        });
-        reads.buffered(PARALLEL_READS).filter_map(async |found| found).collect().await
-    }
-
-    async fn first_from(
-        &self,
-        holder: &BrokerGroup,
-        queue: &MessageQueue,
-        offset: QueueOffset,
-    ) -> Result<Option<Oldest>, Error> {
-        let broker = self.readable(holder)?;
-        let mut pulled = broker.pull(TOOLS_GROUP, queue, "*", offset, 1).await?;
-        if pulled.messages.is_empty() && pulled.next_offset > offset {
-            // The message at the committed offset has expired.
-            pulled = broker.pull(TOOLS_GROUP, queue, "*", pulled.next_offset, 1).await?;
-        }
-        Ok(pulled.messages.first().map(|message| Oldest {
-            offset: message.record().queue_offset,
-            id: message.id(),
-            keys: message.property(properties::KEYS).map(Into::into),
-            stored_at: message.record().stored_at,
-        }))
+    pub(super) async fn group_like(&self, group: &GroupName) -> Suggestion {
+        let known = self.groups(None).await.unwrap_or_default().value;
+        Suggestion::among(known.iter().map(GroupName::as_str), group)
     }
 }

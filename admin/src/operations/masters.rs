@@ -3,6 +3,7 @@
 use apogee_client::Broker;
 use apogee_common::{MessageId, Timestamp};
 use apogee_remoting::protocol::route::BrokerGroup;
+use serde::{Serialize, Serializer};
 
 use super::{Admin, Error, Partial, gather};
 
@@ -10,12 +11,28 @@ use super::{Admin, Error, Partial, gather};
 pub const MAX_LISTED: u32 = 10_000;
 
 /// The start of a list that spans brokers.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
+#[serde(bound = "T: Serialize")]
 pub struct Listing<T> {
     /// Of all that match, listed or not.
     pub total: u64,
     /// Earliest first, each with its broker's name.
+    #[serde(serialize_with = "with_brokers")]
     pub first: Vec<(String, T)>,
+}
+
+fn with_brokers<S: Serializer>(
+    items: &[(String, impl Serialize)],
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Entry<'a, T> {
+        #[serde(rename = "brokerName")]
+        broker_name: &'a str,
+        #[serde(flatten)]
+        item: &'a T,
+    }
+    out.collect_seq(items.iter().map(|(broker_name, item)| Entry { broker_name, item }))
 }
 
 impl<T> Listing<T> {

@@ -1,21 +1,100 @@
-//! Reading and finding messages, without moving any group's offsets.
+//! Reading a topic without moving any group's offsets, and the form in which a message is shown.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{collections::VecDeque, net::SocketAddr, ops::Range};
 
-use apogee_client::{Client, Stored};
-use apogee_common::{MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicName};
-use apogee_remoting::protocol::{MessageQueue, lookup::FindByKey};
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use apogee_client::{Broker, PullOutcome, Stored};
+use apogee_common::{LogOffset, QueueId, QueueOffset, Timestamp, TopicName, properties};
+use apogee_remoting::protocol::{MessageQueue, members, route::Route};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use encoding_rs::Encoding;
+use serde::Serialize;
 
-use super::{Admin, Error, Failures, Partial, gather, masters::named_by};
+use super::{Admin, Error, Failures, Named, topics::readable_queues};
 
 const PULL_BATCH: u64 = 32;
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageView {
+    pub msg_id: String,
+    pub offset_msg_id: String,
+    pub topic: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broker_name: Option<String>,
+    pub queue_id: QueueId,
+    pub queue_offset: QueueOffset,
+    pub commit_log_offset: LogOffset,
+    pub tags: Option<String>,
+    pub keys: Option<String>,
+    pub reconsume_times: i32,
+    pub born_timestamp: Timestamp,
+    pub born_host: SocketAddr,
+    pub store_timestamp: Timestamp,
+    pub store_host: SocketAddr,
+    pub sys_flag: i32,
+    pub properties: Named<String>,
+    /// What is not text in the charset is replaced.
+    pub body: Option<String>,
+    /// The exact bytes, if any were replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_base64: Option<String>,
+    /// Why there is no body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_error: Option<String>,
+}
+
+impl MessageView {
+    /// Without a charset, the body is left out.
+    pub fn new(
+        message: &Stored,
+        broker_name: Option<&str>,
+        charset: Option<&'static Encoding>,
+    ) -> Self {
+        let (record, text) =
+            (message.record(), |bytes| String::from_utf8_lossy(bytes).into_owned());
+        let (mut body, mut body_base64, mut body_error) = (None, None, None);
+        match charset.map(|charset| (charset, message.body())) {
+            Some((charset, Ok(bytes))) => {
+                let (decoded, is_lossy) = charset.decode_without_bom_handling(&bytes);
+                body = Some(decoded.into_owned());
+                body_base64 = is_lossy.then(|| BASE64_STANDARD.encode(&bytes));
+            }
+            Some((_, Err(error))) => body_error = Some(error.to_string()),
+            None => {}
+        }
+        Self {
+            msg_id: message.id(),
+            offset_msg_id: record.id().to_string(),
+            topic: record.topic.into(),
+            broker_name: broker_name.map(Into::into),
+            queue_id: record.queue,
+            queue_offset: record.queue_offset,
+            commit_log_offset: record.log_offset,
+            tags: message.property(properties::TAGS).map(Into::into),
+            keys: message.property(properties::KEYS).map(Into::into),
+            reconsume_times: record.reconsume_times,
+            born_timestamp: record.born_at,
+            born_host: record.born_host,
+            store_timestamp: record.stored_at,
+            store_host: record.store_host,
+            sys_flag: record.sys_flag,
+            properties: Named(
+                record.properties.map(|(key, value)| (text(key), text(value))).collect(),
+            ),
+            body,
+            body_base64,
+            body_error,
+        }
+    }
+}
 
 /// Which of a topic's messages to read. Both times are inclusive.
 #[derive(Debug, Clone)]
 pub struct Selection {
     pub topic: TopicName,
     pub group: String,
+    /// `*`, or tags joined by `||`.
+    pub tags: String,
     pub broker_name: Option<String>,
     pub queue: Option<QueueId>,
     pub from_offset: QueueOffset,
@@ -24,170 +103,111 @@ pub struct Selection {
     pub max_messages: u64,
 }
 
-#[derive(Debug, Clone)]
-pub struct KeyQuery {
-    pub topic: TopicName,
-    pub cluster: Option<String>,
-    pub key: String,
-    /// The key is the id that the producer gave the message.
-    pub unique: bool,
-    pub from_time: Option<Timestamp>,
-    pub to_time: Option<Timestamp>,
-    pub max_messages: u16,
-}
-
-/// Goes through the selected queues one after another, oldest message first.
+/// Goes through the selected queues one after another, oldest message first. It passes over the
+/// rest of a broker that fails.
 pub struct Reader<'a> {
-    client: &'a Client,
+    admin: &'a Admin,
     selection: Selection,
-    /// With its broker's address. The first is being read.
-    queues: VecDeque<(MessageQueue, String)>,
-    /// What is left of the first, once that is known.
-    unread: Option<Range<QueueOffset>>,
+    route: Route,
+    queues: VecDeque<MessageQueue>,
+    /// The queue that is being read, what is selected of it, and how far that has come.
+    open: Option<(MessageQueue, Range<QueueOffset>, QueueOffset)>,
+    failures: Failures,
 }
 
 impl Admin {
     pub async fn read(&self, selection: Selection) -> Result<Reader<'_>, Error> {
-        let mut route = self.client.route(&selection.topic).await?;
-        route.queues.sort_by(|a, b| a.broker_name.cmp(&b.broker_name));
-        let mut queues = VecDeque::new();
-        for held in route.queues.iter().filter(|held| held.permission.allows(Permission::READ)) {
-            let name = &held.broker_name;
-            let address = route.broker(name).and_then(|group| group.any());
-            let wanted = selection.broker_name.as_ref().is_none_or(|wanted| wanted == name);
-            let Some(address) = address.filter(|_| wanted) else { continue };
-            let ids =
-                (0..held.read_queues.min(apogee_common::TopicSettings::MAX_QUEUES)).map(QueueId);
-            queues.extend(ids.filter(|&id| selection.queue.is_none_or(|wanted| wanted == id)).map(
-                |queue| {
-                    (
-                        MessageQueue {
-                            topic: selection.topic.clone(),
-                            broker_name: name.clone(),
-                            queue,
-                        },
-                        address.into(),
-                    )
-                },
-            ));
-        }
+        let route = self.route(&selection.topic).await?;
+        let mut queues = VecDeque::from(readable_queues(&selection.topic, &route));
+        queues.retain(|it| {
+            selection.broker_name.as_ref().is_none_or(|wanted| *wanted == it.broker_name)
+                && selection.queue.is_none_or(|wanted| wanted == it.queue)
+        });
         if queues.is_empty() {
             return Err(Error::NoQueue(selection.topic));
         }
-        Ok(Reader { client: &self.client, selection, queues, unread: None })
-    }
-
-    /// The host in an id is the broker's own address. The name servers do not list that through
-    /// another listener, under a host name or while the broker is down, and from outside it may
-    /// be unreachable or somebody else's. So unless they list it, it is tried last.
-    pub async fn find_by_id(
-        &self,
-        id: MessageId,
-        topic: Option<&TopicName>,
-        cluster: Option<&str>,
-    ) -> Result<Option<Stored>, Error> {
-        let find = async |address: &str| {
-            let found = self.client.broker(address).find_by_offset(topic, id.offset).await?;
-            Ok::<_, apogee_client::Error>(found.into_iter().next())
-        };
-        let groups = self.brokers_in(cluster).await.unwrap_or_default();
-        let owner = named_by(id, &groups);
-        // Replicas have a message at the same offset, and other groups have another there.
-        let replicas = owner.map_or(&groups[..], std::slice::from_ref).iter();
-        let mut answers: FuturesUnordered<_> =
-            replicas.flat_map(|group| group.addresses.values()).map(|at| find(at)).collect();
-        let (mut failures, named) = (Vec::new(), id.broker.to_string());
-        while let Some(answer) = answers.next().await {
-            match answer {
-                Ok(Some(message)) if message.record().id() == id => return Ok(Some(message)),
-                Ok(_) => {}
-                Err(error) => failures.push(error.into()),
-            }
-        }
-        if owner.is_none() {
-            match find(&named).await {
-                Err(error) if error.is_unanswered() => failures.insert(0, error.into()),
-                answer => return Ok(answer?),
-            }
-        }
-        Failures(failures).check().map(|()| None)
-    }
-
-    /// The newest messages with the key, oldest first.
-    pub async fn find_by_key(&self, query: &KeyQuery) -> Result<Partial<Vec<Stored>>, Error> {
-        let request = FindByKey {
-            topic: query.topic.clone(),
-            key: query.key.clone(),
-            max_messages: query.max_messages.into(),
-            from_millis: query.from_time.map_or(0, |time| time.0.cast_signed()),
-            to_millis: query.to_time.map_or(i64::MAX, |time| time.0.cast_signed()),
-            unique: query.unique,
-            index: Some(if query.unique { "U" } else { "K" }.into()),
-        };
-        let groups = self.brokers_of(&query.topic, query.cluster.as_deref()).await?;
-        let calls = groups
-            .iter()
-            .map(async |group| Ok(self.readable(group)?.find_by_key(&request).await?));
-        Ok(gather(calls).await.map(|answers| {
-            let mut found: Vec<_> =
-                answers.into_iter().flatten().filter(|m| query.matches(m)).collect();
-            found.sort_by_key(|message| (message.record().stored_at, message.record().log_offset));
-            found.dedup();
-            found.split_off(found.len().saturating_sub(query.max_messages.into()))
-        }))
-    }
-}
-
-impl KeyQuery {
-    /// An index holds hashes, and RocketMQ's only whole seconds.
-    fn matches(&self, message: &Stored) -> bool {
-        let record = message.record();
-        record.topic == self.topic.as_str()
-            && record.properties.lookup_keys().any(|key| key == self.key.as_bytes())
-            && (!self.unique || message.id() == self.key)
-            && self.from_time.is_none_or(|time| time <= record.stored_at)
-            && self.to_time.is_none_or(|time| record.stored_at <= time)
+        Ok(Reader {
+            admin: self,
+            selection,
+            route,
+            queues,
+            open: None,
+            failures: Failures::default(),
+        })
     }
 }
 
 impl Reader<'_> {
-    /// Some more messages, all of one queue, or None at the end.
-    pub async fn next(&mut self) -> Result<Option<(MessageQueue, Vec<Stored>)>, Error> {
-        while self.selection.max_messages > 0
-            && let Some((queue, address)) = self.queues.front()
-        {
-            let unread = match self.unread.take() {
-                Some(unread) => unread,
-                None => self.range(queue, address).await?,
-            };
-            if unread.is_empty() {
-                self.queues.pop_front();
-                continue;
-            }
-            let count = PULL_BATCH.min(unread.end - unread.start).min(self.selection.max_messages);
-            let broker = self.client.broker(address);
-            let mut pulled =
-                broker.pull(&self.selection.group, queue, "*", unread.start, count as i32).await?;
-            // A broker that does not move on has nothing more.
-            let next =
-                if pulled.next_offset > unread.start { pulled.next_offset } else { unread.end };
-            self.unread = Some(next..unread.end);
-            pulled.messages.truncate(count as usize);
-            pulled.messages.retain(|message| unread.contains(&message.record().queue_offset));
-            if !pulled.messages.is_empty() {
-                self.selection.max_messages -= pulled.messages.len() as u64;
-                return Ok(Some((queue.clone(), pulled.messages)));
+    /// Moves on to the next queue, and returns it with the offsets that are selected.
+    pub async fn next_queue(&mut self) -> Option<(MessageQueue, Range<QueueOffset>)> {
+        while self.selection.max_messages > 0 {
+            let queue = self.queues.pop_front()?;
+            let range = self.range(&queue).await;
+            if let Some(range) = self.unless_failed(&queue, range) {
+                self.open = Some((queue.clone(), range.clone(), range.start));
+                return Some((queue, range));
             }
         }
-        Ok(None)
+        None
     }
 
-    async fn range(
+    /// Some more messages of that queue, or None at its end.
+    pub async fn next_messages(&mut self) -> Option<Vec<Stored>> {
+        loop {
+            let (queue, range, at) = self.open.take()?;
+            let count = PULL_BATCH.min(range.end - at).min(self.selection.max_messages);
+            self.admin.tell("messages", at - range.start, range.end - range.start);
+            if count == 0 {
+                return None;
+            }
+            let pulled = self.pull(&queue, at, count).await;
+            let PullOutcome { mut messages, next_offset } = self.unless_failed(&queue, pulled)?;
+            messages.truncate(count as usize);
+            // Brokers compare only the hashes of tags.
+            let tags = members::tags(&self.selection.tags);
+            messages.retain(|it| {
+                (at..range.end).contains(&it.record().queue_offset)
+                    && (tags.is_empty()
+                        || it.property(properties::TAGS).is_some_and(|tag| tags.contains(&*tag)))
+            });
+            // A broker that does not move on has nothing more.
+            self.open = (next_offset > at).then_some((queue, range, next_offset));
+            if !messages.is_empty() {
+                self.selection.max_messages -= messages.len() as u64;
+                return Some(messages);
+            }
+        }
+    }
+
+    /// Fails if any broker did.
+    pub fn finish(self) -> Result<(), Error> {
+        self.failures.check()
+    }
+
+    fn unless_failed<T>(&mut self, queue: &MessageQueue, outcome: Result<T, Error>) -> Option<T> {
+        if outcome.is_err() {
+            self.queues.retain(|other| other.broker_name != queue.broker_name);
+        }
+        self.failures.note(outcome)
+    }
+
+    fn broker(&self, queue: &MessageQueue) -> Result<Broker<'_>, Error> {
+        let group = self.route.broker(&queue.broker_name);
+        self.admin.readable(group.ok_or_else(|| Error::NoMaster(queue.broker_name.clone()))?)
+    }
+
+    async fn pull(
         &self,
         queue: &MessageQueue,
-        address: &str,
-    ) -> Result<Range<QueueOffset>, Error> {
-        let broker = self.client.broker(address);
+        at: QueueOffset,
+        count: u64,
+    ) -> Result<PullOutcome, Error> {
+        let Selection { group, tags, .. } = &self.selection;
+        Ok(self.broker(queue)?.pull(group, queue, tags, at, count as i32).await?)
+    }
+
+    async fn range(&self, queue: &MessageQueue) -> Result<Range<QueueOffset>, Error> {
+        let broker = self.broker(queue)?;
         let mut range = broker.range(queue).await?;
         range.start = range.start.max(self.selection.from_offset);
         if let Some(time) = self.selection.from_time {

@@ -1,134 +1,124 @@
-//! Operations on a cluster, as methods of [`Admin`].
+//! Operations on a cluster, as methods of [`Admin`]. What they return can be serialised.
 
+mod answers;
 mod brokers;
+mod clients;
 mod controllers;
+mod doctor;
+mod error;
+mod export;
 mod groups;
+mod lookup;
 mod masters;
 mod messages;
 mod name_servers;
 mod offsets;
+mod progress;
 mod retries;
+mod sending;
 mod timers;
 mod topics;
+mod traces;
+mod traffic;
 mod transactions;
 
 use std::time::Duration;
 
+use answers::gather;
+pub use answers::{Answers, Changed, Failures, Named, Partial};
 use apogee_client::{Broker, Client};
-use apogee_common::{GroupName, TopicName};
-use apogee_remoting::protocol::route::BrokerGroup;
-pub use brokers::{BrokerReport, Scope};
+use apogee_common::TopicName;
+use apogee_remoting::protocol::{
+    route::{BrokerGroup, Route},
+    status,
+};
+pub use brokers::{BrokerConfig, BrokerReport, Scope};
+pub use clients::{MemberStatus, Membership};
 pub use controllers::Controllers;
-use futures_util::future::join_all;
-pub use groups::{GroupReport, Oldest, in_flight, lag};
+pub use doctor::{Finding, Severity, Thresholds};
+pub use error::{Error, Suggestion};
+pub use export::{Configs, Metadata, MetadataParts};
+use futures_util::{StreamExt, stream};
+pub use groups::{Deleted, GroupOnBroker};
+pub use lookup::{KeyQuery, Track};
 pub use masters::{Listing, MAX_LISTED};
-pub use messages::{KeyQuery, Reader, Selection};
+pub use messages::{MessageView, Reader, Selection};
+pub use offsets::Position;
+pub use progress::{GroupProgress, GroupReport, GroupSummary, Oldest, Owner, in_flight, lag};
+pub use sending::{Probe, Probes, Sent};
 pub use timers::TimerChange;
-pub use topics::PermissionChange;
+pub use topics::{PermissionChange, TopicStatus, TopicUse};
+pub use traces::TraceStep;
+pub use traffic::{Flow, GroupTraffic, Traffic};
 
 /// The group that every broker has for tools to read with.
 pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
-const CALL_LIMIT: Duration = Duration::from_secs(5);
+pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
+/// For how many time limits a server that has let one pass is taken for dead.
+const SILENCE_LIMITS: u32 = 6;
+/// How many topics, groups or members are worked on at once.
+const PARALLEL: usize = 8;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Client(#[from] apogee_client::Error),
-    #[error("there is no cluster {name:?}; the name server knows {known:?}")]
-    NoCluster { name: String, known: Vec<String> },
-    #[error("the broker {0} has no master")]
-    NoMaster(String),
-    #[error("{address} is not a master that holds the topic {topic}")]
-    NotMaster { address: String, topic: TopicName },
-    #[error("{0}: this node of the controller knows no leader")]
-    NoLeader(String),
-    #[error("the controller knows none of the brokers {0:?}")]
-    NotControlled(Vec<String>),
-    #[error("{name_server} knows no broker {broker:?}")]
-    NoBroker { name_server: String, broker: String },
-    #[error("the topic {0} has no readable queue that fits")]
-    NoQueue(TopicName),
-    #[error("the group {0} has no progress and no connected member")]
-    NoGroup(GroupName),
-    #[error("no broker named {broker:?} holds the topic {topic}")]
-    NotHeld { topic: TopicName, broker: String },
-    #[error("no pending message matches {0:?}")]
-    NoTimer(String),
-    #[error("{0} had fired or been cancelled meanwhile")]
-    TimersGone(u64),
-    #[error("{0} more match and are unchanged; a broker lists at most {MAX_LISTED} at a time")]
-    TimersLeft(u64),
-    #[error("no undecided transaction has the id {0:?}")]
-    NoTransaction(String),
-    #[error("{0:?} is not among the oldest {MAX_LISTED} transactions; give its offset id")]
-    TransactionUnlisted(String),
-    #[error("several transactions have that id; give one of the offset ids {}", .0.join(", "))]
-    SeveralTransactions(Vec<String>),
-    #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))]
-    Several(Vec<Self>),
-}
-
-/// What several servers answered. One that fails does not hide the others.
-#[must_use]
-#[derive(Debug, Default)]
-pub struct Partial<T> {
-    pub value: T,
-    pub failures: Failures,
-}
-
-/// Each with the address of the server that gave it.
-pub type Answers<T> = Partial<Vec<(String, T)>>;
-
-#[must_use]
-#[derive(Debug, Default)]
-pub struct Failures(Vec<Error>);
-
-impl Failures {
-    pub fn append(&mut self, more: Self) {
-        self.0.extend(more.0);
-    }
-
-    pub fn check(self) -> Result<(), Error> {
-        if self.0.is_empty() { Ok(()) } else { Err(Error::Several(self.0)) }
-    }
-}
-
-impl<T> Partial<T> {
-    fn map<U>(self, change: impl FnOnce(T) -> U) -> Partial<U> {
-        Partial { value: change(self.value), failures: self.failures }
-    }
-}
-
-/// Runs the calls side by side. The answers keep the calls' order.
-async fn gather<T>(
-    calls: impl IntoIterator<Item: Future<Output = Result<T, Error>>>,
-) -> Partial<Vec<T>> {
-    let mut all = Partial { value: Vec::new(), failures: Failures::default() };
-    for outcome in join_all(calls).await {
-        match outcome {
-            Ok(answer) => all.value.push(answer),
-            Err(error) => all.failures.0.push(error),
-        }
-    }
-    all
+/// How far a long operation has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    /// What is counted, in the plural.
+    pub unit: &'static str,
+    pub done: u64,
+    pub total: u64,
 }
 
 pub struct Admin {
     client: Client,
+    watcher: Box<dyn Fn(Progress) + Send + Sync>,
 }
 
 impl Admin {
-    pub fn new(name_servers: Vec<String>) -> Self {
-        Self { client: Client::new(name_servers, CALL_LIMIT) }
+    /// `limit` bounds each connect and each call.
+    pub fn new(name_servers: Vec<String>, limit: Duration) -> Self {
+        let client = Client::new(name_servers, limit).shunning_the_silent(limit * SILENCE_LIMITS);
+        Self { client, watcher: Box::new(|_| {}) }
+    }
+
+    pub fn watched_by(self, watcher: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { watcher: Box::new(watcher), ..self }
     }
 
     pub fn with_dialer(self, dialer: apogee_remoting::Dialer) -> Self {
-        Self { client: self.client.with_dialer(dialer) }
+        Self { client: self.client.with_dialer(dialer), ..self }
     }
 
     /// For what takes a single call: routes, topic lists, sends.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// Names the topic that was probably meant, if there is no such topic.
+    pub async fn route(&self, topic: &str) -> Result<Route, Error> {
+        match self.client.route(topic).await {
+            Err(error) if error.code() == Some(status::NO_TOPIC) => {
+                let known = self.client.topics().await.unwrap_or_default().topics;
+                Err(Error::NoTopic(error, Suggestion::among(known, topic)))
+            }
+            route => Ok(route?),
+        }
+    }
+
+    fn tell(&self, unit: &'static str, done: u64, total: u64) {
+        (self.watcher)(Progress { unit, done, total });
+    }
+
+    /// Works through the items a few at a time, and tells of the progress. The results keep their order.
+    async fn each<I, T>(
+        &self,
+        unit: &'static str,
+        items: Vec<I>,
+        work: impl AsyncFn(I) -> T,
+    ) -> Vec<T> {
+        let total = items.len() as u64;
+        let results =
+            stream::iter(items).map(|item| work(item)).buffered(PARALLEL).zip(stream::iter(1..));
+        results.inspect(|(_, done)| self.tell(unit, *done, total)).map(|(it, _)| it).collect().await
     }
 
     /// The broker to read from: the master, or a slave while there is none.
@@ -156,7 +146,8 @@ impl Admin {
         topic: &TopicName,
         cluster: Option<&str>,
     ) -> Result<Vec<BrokerGroup>, Error> {
-        let mut holders = self.client.route(topic).await?.brokers;
+        let mut holders = self.route(topic).await?.brokers;
+        holders.sort_by(|a, b| a.name.cmp(&b.name));
         holders.retain(|group| cluster.is_none_or(|cluster| cluster == group.cluster));
         if holders.is_empty() { Err(Error::NoQueue(topic.clone())) } else { Ok(holders) }
     }

@@ -7,7 +7,7 @@ use apogee_remoting::protocol::{
 };
 use futures_util::future::join_all;
 
-use super::{Admin, Error, Listing, Partial, masters::concerned_with};
+use super::{Admin, Error, Listing, Partial, Suggestion, masters::concerned_with};
 
 /// Fewer than a broker would take, so that each call ends well within its time limit.
 const REPLAY_BATCH: u64 = 1000;
@@ -79,6 +79,7 @@ impl Admin {
                 0 => break,
                 count => *replayed = replayed.saturating_add(count),
             }
+            self.tell("dead letters", *replayed, total);
         }
         Ok(())
     }
@@ -93,8 +94,9 @@ impl Admin {
             Err(error) if error.code() == Some(status::NO_TOPIC) => {
                 let Partial { value: known, failures } = self.groups(cluster).await?;
                 if !known.contains(&request.group) {
-                    failures.check()?;
-                    return Err(Error::NoGroup(request.group.clone()));
+                    let meant =
+                        Suggestion::among(known.iter().map(|it| it.as_str()), &request.group);
+                    return Err(failures.or(Error::NoProgress(request.group.clone(), meant)));
                 }
                 Vec::new()
             }

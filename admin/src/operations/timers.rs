@@ -73,6 +73,7 @@ impl Admin {
         let (mut changed, mut gone) = (Vec::new(), 0);
         for group in &groups {
             for (_, timer) in found.first.iter().filter(|(name, _)| *name == group.name) {
+                self.tell("messages", changed.len() as u64 + gone, found.first.len() as u64);
                 match change.apply(self.master(group)?, &timer.handle).await {
                     Ok(handle) => changed.push(handle),
                     Err(error) if error.code() == Some(status::ILLEGAL_OPERATION) => gone += 1,

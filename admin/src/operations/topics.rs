@@ -2,36 +2,85 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use apogee_common::{GroupName, Permission, TopicName, TopicSettings};
-use apogee_remoting::protocol::{kv::ORDERED_TOPICS, stats::TopicStats, topics::UpdateTopic};
+use apogee_common::{GroupName, Permission, QueueId, TopicName, TopicSettings};
+use apogee_remoting::protocol::{
+    MessageQueue,
+    kv::ORDERED_TOPICS,
+    lookup::{GetQueueEntries, QueueEntries},
+    route::Route,
+    stats::QueueStats,
+    topics::{TopicConfig, UpdateTopic},
+};
+use serde::Serialize;
 
-use super::{Admin, Answers, Error, Partial, Scope, gather};
+use super::{Admin, Answers, Changed, Error, Named, Partial, Scope, answers::by_queue, gather};
 
-#[derive(Debug, Clone)]
+/// So many with the longest names and attributes still fit into a request.
+pub(super) const LIST_BATCH: usize = 128;
+
+#[derive(Debug, Clone, Serialize)]
 pub struct PermissionChange {
+    #[serde(rename = "oldPerm")]
     pub old: Permission,
-    /// As they are now, but for the attributes.
-    pub settings: TopicSettings,
+    /// As it is now, but for the attributes.
+    #[serde(flatten)]
+    pub config: TopicConfig,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TopicStatus {
+    #[serde(serialize_with = "by_queue")]
+    pub queues: BTreeMap<MessageQueue, QueueStats>,
+    pub sends_per_second: f64,
+}
+
+/// A topic in one cluster, and the groups that consume it there.
+#[derive(Debug, Clone, Serialize)]
+pub struct TopicUse {
+    pub cluster: String,
+    pub topic: TopicName,
+    pub groups: BTreeSet<GroupName>,
 }
 
 impl Admin {
-    /// Creates or changes a topic. Returns the addresses of the brokers that have it now.
+    /// Creates or changes a topic.
     pub async fn update_topic(
         &self,
         scope: &Scope,
         request: &UpdateTopic,
-    ) -> Result<Partial<Vec<String>>, Error> {
+    ) -> Result<Partial<Changed>, Error> {
         let mut updated =
             self.change(scope, async |broker| broker.update_topic(request).await).await?;
-        if request.ordered && !updated.value.is_empty() {
-            updated.failures.0.extend(self.pin_queues(request, &updated.value).await.err());
+        if request.ordered && !updated.value.servers.is_empty() {
+            updated.failures.note(self.pin_queues(request, &updated.value.servers).await);
         }
         Ok(updated)
     }
 
+    /// Creates or changes many.
+    pub async fn update_topics(
+        &self,
+        scope: &Scope,
+        topics: &[TopicConfig],
+    ) -> Result<Partial<Changed>, Error> {
+        self.change(scope, async |broker| {
+            for (batch, done) in topics.chunks(LIST_BATCH).zip((0..).step_by(LIST_BATCH)) {
+                self.tell("topics", done, topics.len() as u64);
+                broker.update_topics(batch).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Records an ordered topic's queues on the name servers, so that a key keeps its queue while
     /// a broker is away.
-    async fn pin_queues(&self, request: &UpdateTopic, masters: &[String]) -> Result<(), Error> {
+    async fn pin_queues(
+        &self,
+        request: &UpdateTopic,
+        masters: &[String],
+    ) -> Result<Changed, Error> {
         let mut groups = self.brokers_in(None).await?;
         groups.retain(|group| masters.iter().any(|master| Some(master.as_str()) == group.master()));
         if groups.len() < masters.len() {
@@ -80,40 +129,88 @@ impl Admin {
                 ..TopicSettings::new(old.read_queues, permission)
             };
             master.update_topic(&UpdateTopic::new(topic.clone(), &settings)).await?;
-            Ok((master.address().into(), PermissionChange { old: old.permission, settings }))
+            let config = TopicConfig::new(topic, &settings);
+            Ok((master.address().into(), PermissionChange { old: old.permission, config }))
         });
-        Ok(gather(calls).await)
+        Ok(gather(calls).await.map(Named))
     }
 
     /// The route stays if a master could not delete the topic.
-    pub async fn delete_topic(&self, cluster: &str, topic: &TopicName) -> Result<(), Error> {
+    pub async fn delete_topic(&self, cluster: &str, topic: &TopicName) -> Result<Changed, Error> {
         let scope = Scope::Masters(cluster.into());
-        self.change(&scope, async |broker| broker.delete_topic(topic).await)
-            .await?
-            .failures
-            .check()?;
-        self.on_name_servers(async |server| server.delete_route(topic, cluster).await).await
+        let Partial { value: mut deleted, failures } =
+            self.change(&scope, async |broker| broker.delete_topic(topic).await).await?;
+        failures.check()?;
+        let routes = self.on_name_servers(async |server| server.delete_route(topic, cluster).await);
+        deleted.servers.extend(routes.await?.servers);
+        Ok(deleted)
     }
 
-    pub async fn topic_stats(
+    pub async fn topic_status(
         &self,
         topic: &TopicName,
         cluster: Option<&str>,
-    ) -> Result<Partial<TopicStats>, Error> {
+    ) -> Result<Partial<TopicStatus>, Error> {
         let groups = self.brokers_of(topic, cluster).await?;
         let calls =
             groups.iter().map(async |group| Ok(self.readable(group)?.topic_stats(topic).await?));
-        Ok(gather(calls).await.map(|parts| TopicStats {
+        Ok(gather(calls).await.map(|parts| TopicStatus {
             sends_per_second: parts.iter().fold(0.0, |sum, part| sum + part.sends_per_second),
             queues: parts.into_iter().flat_map(|part| part.queues).collect(),
         }))
     }
 
-    /// For each cluster that holds the topic, the groups that consume it there.
-    pub async fn groups_of(
+    pub async fn clusters_of(&self, topic: &TopicName) -> Result<BTreeSet<String>, Error> {
+        Ok(self.brokers_of(topic, None).await?.into_iter().map(|group| group.cluster).collect())
+    }
+
+    /// Asks the broker at `address`, or else the first that holds the topic.
+    pub async fn queue_entries(
+        &self,
+        request: &GetQueueEntries,
+        address: Option<&str>,
+    ) -> Result<QueueEntries, Error> {
+        if let Some(address) = address {
+            return Ok(self.client.broker(address).queue_entries(request).await?);
+        }
+        let groups = self.brokers_of(&request.topic, None).await?;
+        let first = groups.first().ok_or_else(|| Error::NoQueue(request.topic.clone()))?;
+        Ok(self.readable(first)?.queue_entries(request).await?)
+    }
+
+    /// How clients' default strategy would divide the topic's queues among these members.
+    pub async fn allocate(
         &self,
         topic: &TopicName,
-    ) -> Result<Partial<BTreeMap<String, BTreeSet<GroupName>>>, Error> {
+        members: &[String],
+    ) -> Result<Named<Vec<MessageQueue>>, Error> {
+        let mut queues = readable_queues(topic, &self.route(topic).await?).into_iter();
+        let shares = members.iter().zip((1..=members.len()).rev()).map(|(member, left)| {
+            let share = queues.len().div_ceil(left);
+            (member.clone(), queues.by_ref().take(share).collect())
+        });
+        Ok(Named(shares.collect()))
+    }
+
+    /// All but retry and dead-letter topics.
+    pub(super) async fn ordinary_topics(&self) -> Result<Vec<TopicName>, Error> {
+        let names =
+            self.client.topics().await?.topics.into_iter().filter_map(|name| name.parse().ok());
+        Ok(names.filter(|topic| !belongs_to_a_group(topic)).collect())
+    }
+
+    pub async fn topic_uses(&self) -> Result<Partial<Vec<TopicUse>>, Error> {
+        let uses =
+            self.each("topics", self.ordinary_topics().await?, async |it| self.uses_of(&it).await);
+        let mut all = Partial::<Vec<_>>::default();
+        for uses in uses.await {
+            let uses = all.failures.note(uses).map(|uses| all.failures.take(uses));
+            all.value.extend(uses.unwrap_or_default());
+        }
+        Ok(all)
+    }
+
+    pub(super) async fn uses_of(&self, topic: &TopicName) -> Result<Partial<Vec<TopicUse>>, Error> {
         let brokers = self.brokers_of(topic, None).await?;
         let calls = brokers.iter().map(async |broker| {
             Ok((broker.cluster.clone(), self.readable(broker)?.groups_of(topic).await?))
@@ -123,9 +220,29 @@ impl Admin {
             for (cluster, groups) in answers {
                 clusters.entry(cluster).or_default().extend(groups);
             }
-            clusters
+            let uses = clusters.into_iter();
+            uses.map(|(cluster, groups)| TopicUse { cluster, topic: topic.clone(), groups })
+                .collect()
         }))
     }
+}
+
+pub(super) fn belongs_to_a_group(topic: &TopicName) -> bool {
+    topic.retry_group().is_some() || topic.is_dead_letter()
+}
+
+/// In the order in which consumers sort them.
+pub(super) fn readable_queues(topic: &TopicName, route: &Route) -> Vec<MessageQueue> {
+    let readable = route.queues.iter().filter(|held| held.permission.allows(Permission::READ));
+    let queues = readable.flat_map(|held| {
+        let ids = (0..held.read_queues.min(TopicSettings::MAX_QUEUES)).map(QueueId);
+        ids.map(|queue| MessageQueue {
+            topic: topic.clone(),
+            broker_name: held.broker_name.clone(),
+            queue,
+        })
+    });
+    BTreeSet::from_iter(queues).into_iter().collect()
 }
 
 /// Sets these brokers' count in `broker:count;…`. The order of the others stays, because a key's

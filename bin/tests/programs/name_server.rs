@@ -34,7 +34,11 @@ fn mqadmin_fails_with_a_cause() {
         ("updateTopic -t t", "--brokerAddr"),
         ("wipeWritePerm -b absent", "no broker \"absent\""),
         ("consumerProgress -g absent", "no progress"),
-        ("consumerProgress -s true", "not supported"),
+        ("consumerProgress -t absent", "for the topic: absent"),
+        ("setConsumeMode -c c -g g -t absent -m POP", "for the topic: absent"),
+        ("cleanUnusedTopic", "knows no broker"),
+        ("consumerProgres", "'consumerProgress'"),
+        ("topicList --jsn", "'--json'"),
     ] {
         Mqadmin(server.address()).refuses(args, cause);
     }

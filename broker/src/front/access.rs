@@ -111,6 +111,7 @@ impl Session {
             // These two handlers check the topic, once they have read the message.
             SEND_BACK => on!(retries::SendBack, |it| need(Group(&it.group))),
             FIND_BY_OFFSET => Ok(()),
+            GET_QUEUE_ENTRIES => on!(lookup::GetQueueEntries, |it| need(Subscribe(&it.topic))),
             FIND_BY_KEY => on!(lookup::FindByKey, |it| need(Subscribe(&it.topic))),
 
             GET_MEMBERS => on!(members::GetMembers, |it| need(Group(&it.group))),
@@ -126,14 +127,15 @@ impl Session {
             GET_GROUPS_OF_TOPIC => on!(groups::GetGroupsOfTopic, |it| need(Either(&it.topic))),
             LIST_TIMERS => on!(timers::ListTimers, |it| need(Either(&it.topic))),
 
-            GET_ALL_TOPICS | GET_ALL_GROUPS | GET_PRODUCERS | GET_BROKER_CONFIG
-            | GET_BROKER_STATS | LIST_TRANSACTIONS => need(Admin),
+            GET_ALL_TOPICS | GET_BUILT_IN_TOPICS | GET_ALL_GROUPS | GET_PRODUCERS
+            | GET_ALL_PRODUCERS | GET_RUNNING_INFO | LIST_TRANSACTIONS => need(Admin),
+            GET_BROKER_CONFIG | GET_BROKER_STATS | GET_RATES | GET_RESOURCES => need(Admin),
             GET_ACL_VERSIONS | GET_HA_STATUS | GET_HA_ADDRESS | GET_EPOCHS | RELAYED => need(Admin),
-            UPDATE_TOPIC | DELETE_TOPIC | UPDATE_GROUP | DELETE_GROUP | UPDATE_BROKER_CONFIG
-            | SET_CONSUME_MODE => caller.change(&request),
-            RESET_OFFSETS | SKIP_MESSAGES | REPLAY_DEAD_LETTERS | SETTLE_TRANSACTION => {
-                caller.change(&request)
-            }
+            UPDATE_TOPIC | UPDATE_TOPICS | DELETE_TOPIC | UPDATE_GROUP | UPDATE_GROUPS
+            | DELETE_GROUP | UPDATE_BROKER_CONFIG | SET_CONSUME_MODE => caller.change(&request),
+            RESET_OFFSETS | SKIP_MESSAGES | REPLAY_DEAD_LETTERS | SETTLE_TRANSACTION
+            | CONSUME_DIRECTLY => caller.change(&request),
+            CLEAN_QUEUES | CLEAN_TOPICS | EXPIRE_LOG => caller.change(&request),
             UPDATE_ACCOUNT | DELETE_ACCOUNT | SET_WHITE_LIST => caller.change(&request),
             _ => return Err(Refusal::unsupported(code).into()),
         };

@@ -123,6 +123,23 @@ impl Call<'_> {
         });
     }
 
+    /// The same for changes that are too many to make on the reactor.
+    pub fn announcing<R: Send + 'static>(
+        self,
+        request: R,
+        work: impl FnOnce(&Capabilities, R) -> Result<LogOffset, Refused> + Send + 'static,
+    ) {
+        let (parts, turns) = (self.session.parts.clone(), self.session.blocking.clone());
+        let tenure = self.session.tenure;
+        self.later(async move {
+            let own = parts.clone();
+            let end = off_reactor(&turns, move || work(&own, request)).await?;
+            parts.settled(tenure, end).await?;
+            parts.routes.announced(&parts.topics).await;
+            done()
+        });
+    }
+
     pub fn later<H: Header<'static>>(
         self,
         answer: impl Future<Output = Answered<H>> + Send + 'static,

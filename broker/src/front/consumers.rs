@@ -1,4 +1,4 @@
-//! Heartbeats, members and queue locks.
+//! Heartbeats, members and queue locks, and the end of a group.
 
 use std::sync::Arc;
 
@@ -7,18 +7,21 @@ use apogee_remoting::{
     frame::Head,
     protocol::{
         code,
+        groups::{DeleteGroup, GroupDeleted},
         locks::{LockQueues, Locked},
         members::{
-            ClientConnection, Consumers, GetConsumers, GetMembers, GetProducers, Heartbeat,
-            Members as MemberIds, MembersChanged, Producers, QueueLock, UnregisterClient,
+            AllProducers, ClientConnection, Consumers, GetConsumers, GetMembers, GetProducers,
+            Heartbeat, Members as MemberIds, MembersChanged, Producer, Producers, QueueLock,
+            UnregisterClient,
         },
         status,
     },
+    server::Peer,
 };
 
 use super::{
-    Session,
-    answer::{Answered, Changed, done, json},
+    Capabilities, Session,
+    answer::{Answered, Changed, changed, done, json},
     refusal::Refused,
     transactions,
 };
@@ -176,6 +179,33 @@ pub fn producers(members: &Members, GetProducers { group }: GetProducers) -> Ans
         return Err(Refused::new(status::SYSTEM_ERROR, "the producer group is not online"));
     }
     json(&Producers { connections })
+}
+
+pub fn all_producers(members: &Members) -> Answered {
+    let (mut all, now) = (AllProducers::default(), Timestamp::now());
+    for (group, client, heard_at) in members.all_producers() {
+        let ClientConnection { client_id, address, language, version } = connection(&client);
+        let heard_at = Timestamp(now.0.saturating_sub(heard_at.elapsed().as_millis() as u64));
+        let producer = Producer { client_id, address, language, version, heard_at };
+        all.groups.entry(group).or_default().push(producer);
+    }
+    json(&all)
+}
+
+pub fn delete_group(
+    p: &Capabilities,
+    request: DeleteGroup,
+) -> Result<Changed<GroupDeleted>, Refused> {
+    // Or commits that were answered before the deletion would land after it.
+    p.offsets.write()?;
+    let members = p.members.group(&request.group).filter(|_| request.disconnect);
+    let members = members.unwrap_or_default().members;
+    for &connection in members.keys() {
+        p.peers.lock().get(&connection).into_iter().for_each(Peer::close);
+        p.members.disconnected(connection);
+    }
+    let end = p.groups.delete(request.group, request.clean_offsets)?;
+    Ok(changed(end, GroupDeleted { disconnected: Some(members.len() as u64) }))
 }
 
 fn places(request: &LockQueues) -> impl Iterator<Item = (TopicName, QueueId)> {

@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use super::{
     Session, accounts, acks,
     answer::{self, Call, changed, done},
-    assignments, consumers, figures, lookup, offsets, pull,
+    assignments, consumers, figures, lists, lookup, offsets, pull,
     refusal::Refused,
-    replicas, reset, retries, settings, stats, timers, transactions,
+    replicas, reset, resources, retries, settings, stats, timers, transactions, upkeep,
 };
 
 /// Bodies are parsed on the reactor, which a larger one would keep from other connections.
@@ -58,7 +58,14 @@ impl Session {
             code::GET_CONSUMERS => call.blocking(frame.header()?, |p, request| {
                 consumers::describe(&p.members, &p.locks, request)
             }),
-            code::GET_PRODUCERS => call.now(consumers::producers(&p.members, frame.header()?)?),
+            code::GET_PRODUCERS => {
+                call.blocking(frame.header()?, |p, it| consumers::producers(&p.members, it))
+            }
+            code::GET_ALL_PRODUCERS => {
+                call.blocking((), |p, ()| consumers::all_producers(&p.members))
+            }
+            code::GET_RUNNING_INFO => call.later(self.running_info(frame.header()?)?),
+            code::CONSUME_DIRECTLY => call.later(self.consume_directly(frame.header()?)?),
             code::LOCK_QUEUES => call.settled(consumers::lock(&p.locks, &p.groups, body(frame)?)?),
             code::UNLOCK_QUEUES => {
                 call.settled(changed(consumers::unlock(&p.locks, body(frame)?)?, ()))
@@ -129,7 +136,11 @@ impl Session {
             code::FIND_BY_OFFSET => call.blocking(frame.header()?, move |p, it| {
                 lookup::by_offset(&p.store, caller.as_ref(), it)
             }),
+            code::GET_QUEUE_ENTRIES => call.blocking(frame.header()?, lookup::queue_entries),
 
+            code::UPDATE_TOPICS => call.announcing(body(frame)?, lists::update_topics),
+            code::UPDATE_GROUPS => call.changing(body(frame)?, lists::update_groups),
+            code::GET_BUILT_IN_TOPICS => call.now(lists::built_in_topics(p)?),
             code::UPDATE_TOPIC => {
                 call.announced(settings::update_topic(&p.topics, frame.header()?)?)
             }
@@ -142,10 +153,7 @@ impl Session {
             }
             code::UPDATE_GROUP => call
                 .settled(changed(settings::update_group(&p.groups, &p.store, body(frame)?)?, ())),
-            code::DELETE_GROUP => call.settled(changed(
-                settings::delete_group(&p.groups, &p.offsets, frame.header()?)?,
-                (),
-            )),
+            code::DELETE_GROUP => call.changing(frame.header()?, consumers::delete_group),
             code::GET_ALL_GROUPS => call.blocking((), |p, ()| settings::all_groups(&p.store)),
             code::GET_BROKER_CONFIG => call.now(settings::config(&p.config, &p.topics, &p.store)?),
             code::UPDATE_BROKER_CONFIG => {
@@ -175,6 +183,11 @@ impl Session {
             code::DELETE_ACCOUNT => call.blocking(frame.header()?, accounts::delete),
             code::SET_WHITE_LIST => call.blocking(frame.header()?, accounts::set_white_list),
             code::GET_ACL_VERSIONS => call.blocking((), |p, ()| accounts::versions(p)),
+
+            code::CLEAN_QUEUES => call.later(self.upkeep(upkeep::clean_queues)),
+            code::CLEAN_TOPICS => call.later(self.upkeep(upkeep::clean_topics)),
+            code::EXPIRE_LOG => call.later(self.upkeep(upkeep::expire_log)),
+            code::GET_RESOURCES => call.blocking((), |p, ()| resources::report(p)),
 
             code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
             code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),

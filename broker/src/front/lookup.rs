@@ -3,14 +3,15 @@
 use apogee_acl::Caller;
 use apogee_common::Timestamp;
 use apogee_remoting::protocol::{
-    lookup::{FindByKey, FindByOffset, FoundByKey},
+    lookup::{FindByKey, FindByOffset, FoundByKey, GetQueueEntries, QueueEntries, QueueEntry},
     status,
 };
-use apogee_store::{KeyQuery, Store};
+use apogee_store::{KeyQuery, Store, Wait};
 
 use super::{
+    Capabilities,
     access::require_reader,
-    answer::{Answer, Answered},
+    answer::{Answer, Answered, json, list_limit},
     refusal::Refused,
 };
 use crate::{config::BrokerConfig, copies};
@@ -59,4 +60,35 @@ pub fn by_offset(
     }
     require_reader(caller, &body)?;
     Ok(Answer { header: (), body })
+}
+
+pub fn queue_entries(p: &Capabilities, request: GetQueueEntries) -> Answered {
+    let GetQueueEntries { topic, queue, from, count, group } = request;
+    let (_, queue) = p.topics.queue(&topic, queue)?;
+    let span = p.store.span(&queue);
+    if !(span.start..=span.end).contains(&from) {
+        let cause = format_args!("offset {from} is outside {} to {}", span.start, span.end);
+        return Err(Refused::new(status::INVALID_PARAMETER, cause));
+    }
+    let (mut entries, end) = (Vec::new(), span.end.min(from + list_limit(count) as u64));
+    p.store.entries(&queue, from..end, Wait::ForDisk, &mut entries)?;
+
+    let members =
+        group.as_ref().and_then(|group| p.members.group(group)).unwrap_or_default().members;
+    let subscribed = members.values().find_map(|member| member.subscriptions.get(topic.as_str()));
+    let filter = subscribed.and_then(|it| it.filter.as_ref().ok());
+    let entries = entries.iter().map(|entry| QueueEntry {
+        log_offset: entry.log_offset,
+        len: entry.len,
+        tag_hash: entry.tag_hash.into(),
+        is_wanted: filter.is_some_and(|filter| filter.admits(entry.tag_hash)),
+    });
+    let absent = group.filter(|_| subscribed.is_none());
+    json(&QueueEntries {
+        subscription: subscribed.map(|it| it.subscription.clone()),
+        filter: absent.map(|group| format!("{group}@{topic} is not online!")),
+        entries: entries.collect(),
+        min_offset: span.start,
+        max_offset: span.end,
+    })
 }

@@ -8,6 +8,7 @@ mod assignments;
 mod consumers;
 mod dispatch;
 mod figures;
+mod lists;
 mod lookup;
 mod offsets;
 mod pop;
@@ -17,13 +18,16 @@ mod relay;
 mod replicas;
 mod reply;
 mod reset;
+mod resources;
 mod retries;
+mod running;
 mod send;
 mod settings;
 mod settle;
 mod stats;
 mod timers;
 mod transactions;
+mod upkeep;
 
 use std::{
     mem,
@@ -142,7 +146,7 @@ impl Session {
             }
             let served = match code {
                 _ if head.is_reply() => {
-                    self.peer.answered(head);
+                    self.peer.answered(&frame);
                     Ok(())
                 }
                 _ if is_send => self.add_send(&frame, &mut sends, replies),

@@ -6,7 +6,7 @@ use apogee_acl::{Denial, EditError, FileError};
 use apogee_common::{NameError, config::ConfigError};
 use apogee_ha::Shortfall;
 use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, server::Refusal};
-use apogee_store::{FileError, ReadError, WriteError};
+use apogee_store::{ExpireError, FileError, ReadError, WriteError};
 
 use crate::{
     groups::GroupError,
@@ -55,6 +55,7 @@ codes! {
     ConfigError { _ => INVALID_PARAMETER, }
     FilterError { _ => BAD_FILTER, }
     FileError { _ => SYSTEM_ERROR, }
+    ExpireError { _ => SYSTEM_ERROR, }
     ReadError { _ => SYSTEM_ERROR, }
     WriteError {
         WriteError::TooLarge { .. } => ILLEGAL_MESSAGE,

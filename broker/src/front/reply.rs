@@ -57,7 +57,7 @@ impl Session {
         let (settled, config) = (parts.settled(self.tenure, end), parts.config.clone());
         replies.defer(0, async move {
             let outcome = match pushed.await {
-                Ok(Some(status::SUCCESS)) => settled.await,
+                Ok(Some(reply)) if reply.code == status::SUCCESS => settled.await,
                 _ => Err(failed("the producer that asked did not take the reply")),
             };
             let mut frame = Vec::new();

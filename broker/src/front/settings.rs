@@ -6,7 +6,7 @@ use apogee_remoting::{
     protocol::{
         DataVersion,
         config::{self, ConfigVersion},
-        groups::{AllGroups, DeleteGroup, GroupConfig},
+        groups::{AllGroups, GroupConfig},
         status,
         topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
     },
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::BrokerConfig,
-    groups::{Groups, Offsets},
+    groups::Groups,
     topics::{TopicError, Topics},
 };
 
@@ -63,16 +63,6 @@ pub fn update_group(
 ) -> Result<LogOffset, Refused> {
     let settings = request.settings(store.group(&request.group).as_deref())?;
     Ok(groups.update(request.group, settings)?)
-}
-
-pub fn delete_group(
-    groups: &Groups,
-    offsets: &Offsets,
-    request: DeleteGroup,
-) -> Result<LogOffset, Refused> {
-    // Or commits that were answered before the deletion would land after it.
-    offsets.write()?;
-    Ok(groups.delete(request.group, request.clean_offsets)?)
 }
 
 pub fn all_groups(store: &Store) -> Answered {

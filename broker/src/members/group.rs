@@ -30,7 +30,7 @@ pub struct Member {
 
 pub struct Subscribed {
     pub subscription: Subscription,
-    filter: Result<Filter, FilterError>,
+    pub filter: Result<Filter, FilterError>,
 }
 
 impl Subscribed {

@@ -219,13 +219,10 @@ impl Members {
     pub fn subscribers(&self, topic: &str) -> Vec<GroupName> {
         let subscribes =
             |group: &Group| group.members.values().any(|it| it.subscriptions.contains_key(topic));
-        let table = self.table.read();
-        table
-            .groups
-            .iter()
-            .filter(|(_, group)| subscribes(group))
-            .map(|(name, _)| name.clone())
-            .collect()
+        // One lookup at a time: a heartbeat that waited for the whole walk would hold up pulls.
+        let mut names: Vec<_> = self.table.read().groups.keys().cloned().collect();
+        names.retain(|name| self.table.read().groups.get(name).is_some_and(subscribes));
+        names
     }
 
     /// Whether the group has members, and none is on this connection.
@@ -248,11 +245,18 @@ impl Members {
     }
 
     pub fn producers(&self, group: &str) -> Vec<Arc<Client>> {
-        let table = self.table.read();
-        table
-            .connections
-            .values()
-            .filter_map(|roles| Some(roles.produces.get(group)?.0.clone()))
-            .collect()
+        self.on_each_connection(|roles| Some(roles.produces.get(group)?.0.clone()))
+    }
+
+    /// Each with its group, and when it was last heard.
+    pub fn all_producers(&self) -> Vec<(String, Arc<Client>, Instant)> {
+        let all = self.on_each_connection(|roles| Some(roles.produces.clone()));
+        all.into_iter().flatten().map(|(group, (client, at))| (group, client, at)).collect()
+    }
+
+    /// Takes the lock anew for each.
+    fn on_each_connection<T>(&self, pick: impl Fn(&Roles) -> Option<T>) -> Vec<T> {
+        let connections: Vec<_> = self.table.read().connections.keys().copied().collect();
+        connections.iter().filter_map(|it| pick(self.table.read().connections.get(it)?)).collect()
     }
 }

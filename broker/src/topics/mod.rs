@@ -276,7 +276,8 @@ impl Topics {
     }
 }
 
-fn usable(name: &str) -> Result<TopicName, TopicError> {
+/// A name that an operator may give settings to.
+pub fn usable(name: &str) -> Result<TopicName, TopicError> {
     let name: TopicName = name.parse()?;
     if name.is_system() || RESERVED.contains(&name.as_str()) {
         Err(TopicError::Reserved(name))

@@ -87,7 +87,8 @@ fn deleting_a_group_forgets_its_offsets_only_on_request() {
     let mut wire = broker.connect();
     for (offset, clean_offsets, left) in [(1, false, Some(1)), (2, true, None)] {
         wire.commit(0, offset).ok();
-        let request = DeleteGroup { group: GROUP.parse().unwrap(), clean_offsets };
+        let request =
+            DeleteGroup { group: GROUP.parse().unwrap(), clean_offsets, disconnect: false };
         wire.call(code::DELETE_GROUP, &request, &[]).ok();
         assert_eq!(wire.committed(0), left);
     }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 crate::header! {
     /// The reply to 1005, which any node answers. The others are for the leader.
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
     pub struct ControllerMetadata {
         group: String = "group",
         leader_id: Option<String> = "controllerLeaderId",
@@ -23,6 +25,8 @@ crate::header! {
         is_designated: bool = "designateElect" or false,
     }
 
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
     pub struct Elected {
         master_id: u64 = "masterBrokerId",
         master_address: String = "masterAddress",

@@ -12,11 +12,18 @@ use crate::server::Refusal;
 const MAX_RETRY_POLICY_LEN: usize = 4096;
 
 crate::header! {
-    /// 207.
+    /// 207, answered with [`GroupDeleted`].
     pub struct DeleteGroup {
         group: GroupName = "groupName",
         /// Whether its committed offsets go too.
         clean_offsets: bool = "cleanOffset" | "removeOffset" or false,
+        /// Ours alone: whether its members lose their connections.
+        disconnect: bool = "disconnectMembers" or false,
+    }
+
+    pub struct GroupDeleted {
+        /// Ours alone: how many connections were closed.
+        disconnected: Option<u64> = "disconnectedMembers",
     }
 
     /// 300, answered with [`GroupList`].
@@ -52,6 +59,13 @@ impl AllGroups {
     }
 }
 
+/// 225.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UpdateGroups {
+    #[serde(rename = "groupConfigList")]
+    pub groups: Vec<GroupConfig>,
+}
+
 /// 200, which also creates.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupConfig {
@@ -66,6 +80,11 @@ impl GroupConfig {
     /// In a request, the keys of the attributes must start with `+` or `-`.
     pub fn new(group: GroupName, settings: &GroupSettings) -> Self {
         Self { group, written: settings.clone() }
+    }
+
+    /// As a broker lists them.
+    pub fn as_written(&self) -> &GroupSettings {
+        &self.written
     }
 
     /// What the group's settings become, given those that it has.

@@ -1,9 +1,9 @@
 //! Who is connected, and what each consumer subscribes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use apogee_common::{GroupName, QueueId, TopicName};
-use serde::{Deserialize, Serialize};
+use apogee_common::{GroupName, QueueId, Timestamp, TopicName};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::lenient::{self, java_enum};
 
@@ -89,6 +89,39 @@ pub struct Subscription {
     pub version: i64,
 }
 
+impl Subscription {
+    /// Those of which a message must have one. Empty if its tag does not matter.
+    pub fn tags(&self) -> BTreeSet<&str> {
+        match self.expression_type.as_deref() {
+            None | Some("" | "TAG") => tags(&self.expression),
+            Some(_) => BTreeSet::new(),
+        }
+    }
+}
+
+/// Those in an expression such as `a || b`. Empty for `*`.
+pub fn tags(expression: &str) -> BTreeSet<&str> {
+    let named = expression.split("||").map(str::trim_ascii).filter(|tag| !tag.is_empty());
+    named.filter(|_| expression.trim_ascii() != "*").collect()
+}
+
+/// RocketMQ's tools tell from `tagsSet` whether a group has filtered a message out.
+fn with_tags<S: Serializer>(
+    all: &BTreeMap<String, Subscription>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Tagged<'a> {
+        #[serde(flatten)]
+        subscription: &'a Subscription,
+        #[serde(rename = "tagsSet")]
+        tags: BTreeSet<&'a str>,
+    }
+    out.collect_map(
+        all.iter().map(|(topic, it)| (topic, Tagged { subscription: it, tags: it.tags() })),
+    )
+}
+
 java_enum! {
     ConsumeType {
         Pull = "CONSUME_ACTIVELY",
@@ -141,12 +174,31 @@ pub struct Producers {
     pub connections: Vec<ClientConnection>,
 }
 
+/// The reply to 328.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AllProducers {
+    #[serde(rename = "data", default)]
+    pub groups: BTreeMap<String, Vec<Producer>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Producer {
+    #[serde(rename = "clientId")]
+    pub client_id: String,
+    #[serde(rename = "remoteIP")]
+    pub address: String,
+    pub language: String,
+    pub version: i32,
+    #[serde(rename = "lastUpdateTimestamp")]
+    pub heard_at: Timestamp,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Consumers {
     #[serde(rename = "connectionSet")]
     pub connections: Vec<ClientConnection>,
     /// By topic.
-    #[serde(rename = "subscriptionTable")]
+    #[serde(rename = "subscriptionTable", serialize_with = "with_tags")]
     pub subscriptions: BTreeMap<String, Subscription>,
     #[serde(rename = "consumeType")]
     pub consume_type: ConsumeType,

@@ -7,9 +7,9 @@
 //! |---|---|
 //! | [`send`], [`pull`], [`offsets`], [`lookup`]: messages | [`route`]: where topics are |
 //! | [`pop`], [`retries`], [`timers`], [`transactions`]: their delivery | |
-//! | [`members`], [`locks`]: consumers | [`registration`]: what brokers announce |
+//! | [`members`], [`locks`], [`running`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
-//! | [`replication`]: its replicas; [`accounts`]: its users | |
+//! | [`replication`], [`resources`], [`accounts`]: its replicas, host and users | |
 //!
 //! A controller hears from operators in [`controller`], and from brokers in [`roster`].
 
@@ -27,9 +27,11 @@ pub mod pop;
 pub mod pull;
 pub mod registration;
 pub mod replication;
+pub mod resources;
 pub mod retries;
 pub mod roster;
 pub mod route;
+pub mod running;
 pub mod send;
 pub mod stats;
 pub mod status;
@@ -42,7 +44,7 @@ mod lenient;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use apogee_common::{QueueId, Timestamp, TopicName};
 use serde::{Deserialize, Serialize};
@@ -57,6 +59,14 @@ pub struct MessageQueue {
     pub broker_name: String,
     #[serde(rename = "queueId")]
     pub queue: QueueId,
+}
+
+/// As Java prints it.
+impl fmt::Display for MessageQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { topic, broker_name, queue } = self;
+        write!(f, "MessageQueue [topic={topic}, brokerName={broker_name}, queueId={queue}]")
+    }
 }
 
 /// Names one state of a table, so that its readers can tell when it has changed.

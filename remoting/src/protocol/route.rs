@@ -119,7 +119,7 @@ pub struct Clusters {
     pub clusters: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// The reply to 206, 224 and 304.
+/// The reply to 206, 224 and 304, and a broker's to 305.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TopicList {
     /// In 304, a broker to ask for more.

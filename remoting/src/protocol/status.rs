@@ -22,6 +22,7 @@ pub const STALE_SUBSCRIPTION: i32 = 25;
 pub const NO_GROUP: i32 = 26;
 pub const INVALID_PARAMETER: i32 = 29;
 pub const CONSUMER_OFFLINE: i32 = 206;
+pub const CONSUMER_SILENT: i32 = 207;
 /// The handle is not that of the message's latest delivery.
 pub const STALE_HANDLE: i32 = 208;
 pub const POP_NOTHING_NEW: i32 = 210;

@@ -59,7 +59,7 @@ impl UpdateTopic {
     /// What the topic's settings become, given those that it has.
     pub fn settings(&self, current: Option<&TopicSettings>) -> Result<TopicSettings, Refusal> {
         let changes = self.attribute_changes.split(',').filter(|change| !change.is_empty());
-        let settings = TopicSettings {
+        checked(TopicSettings {
             read_queues: self.read_queues,
             write_queues: self.write_queues,
             permission: self.permission,
@@ -69,16 +69,35 @@ impl UpdateTopic {
                 current.map(|current| current.attributes.clone()).unwrap_or_default(),
                 changes.map(|change| change.split_once('=').unwrap_or((change, ""))),
             )?,
-        };
-        let cause = if settings.queues() > TopicSettings::MAX_QUEUES {
-            format!("a topic may have up to {} queues", TopicSettings::MAX_QUEUES)
-        } else if !Permission::ALL.allows(self.permission) {
-            format!("perm is {}; it must be a sum of 4 (read), 2 (write) and 1", self.permission)
-        } else {
-            return Ok(settings);
-        };
-        Err(Refusal::new(status::INVALID_PARAMETER, cause))
+        })
     }
+}
+
+fn checked(settings: TopicSettings) -> Result<TopicSettings, Refusal> {
+    let cause = if settings.queues() > TopicSettings::MAX_QUEUES {
+        format!("a topic may have up to {} queues", TopicSettings::MAX_QUEUES)
+    } else if !Permission::ALL.allows(settings.permission) {
+        format!("perm is {}; it must be a sum of 4 (read), 2 (write) and 1", settings.permission)
+    } else {
+        return Ok(settings);
+    };
+    Err(Refusal::new(status::INVALID_PARAMETER, cause))
+}
+
+/// 18. The keys of each topic's attributes must start with `+` or `-`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UpdateTopics {
+    #[serde(rename = "topicConfigList")]
+    pub topics: Vec<TopicConfig>,
+}
+
+/// What Java takes where a file of topics gives no number.
+fn usual_queues() -> u32 {
+    16
+}
+
+fn usual_permission() -> Permission {
+    Permission::READ_WRITE
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,11 +105,11 @@ pub struct TopicConfig {
     /// RocketMQ has topics named after the broker and the cluster, whatever those names hold.
     #[serde(rename = "topicName")]
     pub topic: String,
-    #[serde(rename = "readQueueNums")]
+    #[serde(rename = "readQueueNums", default = "usual_queues")]
     pub read_queues: u32,
-    #[serde(rename = "writeQueueNums")]
+    #[serde(rename = "writeQueueNums", default = "usual_queues")]
     pub write_queues: u32,
-    #[serde(rename = "perm")]
+    #[serde(rename = "perm", default = "usual_permission")]
     pub permission: Permission,
     #[serde(rename = "topicSysFlag", default)]
     pub sys_flag: i32,
@@ -111,6 +130,23 @@ impl TopicConfig {
             ordered: settings.ordered,
             attributes: settings.attributes.clone(),
         }
+    }
+
+    /// As part of [`UpdateTopics`]: what the topic's settings become, given those that it has.
+    pub fn settings(&self, current: Option<&TopicSettings>) -> Result<TopicSettings, Refusal> {
+        let Self { read_queues, write_queues, permission, sys_flag, ordered, .. } = *self;
+        let attributes = attributes::change(
+            current.map(|current| current.attributes.clone()).unwrap_or_default(),
+            self.attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())),
+        )?;
+        checked(TopicSettings {
+            read_queues,
+            write_queues,
+            permission,
+            sys_flag,
+            ordered,
+            attributes,
+        })
     }
 }
 

@@ -120,6 +120,7 @@ impl<S: Session> Connection<S> {
             let wrote = self.write(cx)?;
             match step? {
                 Step::Finished => return Poll::Ready(Ok(())),
+                _ if self.replies.hung_up => return Poll::Ready(Ok(())),
                 Step::Worked => {}
                 // Room was made, so what waited for it gets another turn.
                 Step::Blocked if wrote && was_backed_up => {}
@@ -193,10 +194,13 @@ impl<S: Session> Connection<S> {
             replies.unsent.extend_from_slice(&frames);
         }
         while !replies.is_backed_up()
-            && let Poll::Ready(Some((frame, _))) = self.pushes.poll_recv(cx)
+            && let Poll::Ready(Some(push)) = self.pushes.poll_recv(cx)
         {
-            replies.unsent.extend_from_slice(&frame);
-            was_woken |= frame.is_empty();
+            match push {
+                Push::Frame(frame, _share) => replies.unsent.extend_from_slice(&frame),
+                Push::Wake => was_woken = true,
+                Push::Close => replies.hang_up(),
+            }
         }
         was_woken
     }

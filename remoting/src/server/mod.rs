@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-pub use peer::{Peer, PeerId};
+pub use peer::{Peer, PeerId, PeerReply};
 pub use replies::{Refusal, Replies, Reply};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::{
-    frame::{Head, MAX_FRAME_LEN, Outgoing},
+    frame::{Frame, Head, MAX_FRAME_LEN, Outgoing},
     header::Header,
 };
 
@@ -26,8 +26,20 @@ const MIN_COST: usize = 1 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub u64);
 
-/// A frame for the peer, with its share of the bound.
-pub(super) type Push = (Vec<u8>, OwnedSemaphorePermit);
+pub(super) enum Push {
+    /// For the peer, with its share of the bound.
+    Frame(Vec<u8>, OwnedSemaphorePermit),
+    Wake,
+    Close,
+}
+
+/// A peer's reply to our request.
+#[derive(Debug)]
+pub struct PeerReply {
+    pub code: i32,
+    pub remark: String,
+    pub body: Vec<u8>,
+}
 
 #[derive(Debug, Clone)]
 pub struct Peer {
@@ -36,7 +48,7 @@ pub struct Peer {
     pushes: mpsc::UnboundedSender<Push>,
     room: Arc<Semaphore>,
     /// Those who wait for the peer's replies, by `opaque`.
-    callers: Arc<Mutex<HashMap<i32, oneshot::Sender<i32>>>>,
+    callers: Arc<Mutex<HashMap<i32, oneshot::Sender<PeerReply>>>>,
 }
 
 impl Peer {
@@ -64,13 +76,13 @@ impl Peer {
         self.push(Head::request(code, 0).one_way(), header, body)
     }
 
-    /// Sends a request now, and resolves to its reply's code, or to `None` if none can come.
+    /// Sends a request now, and resolves to its reply, or to `None` if none can come.
     pub fn call<'a, H: Header<'a>>(
         &self,
         code: i32,
         header: &H,
         body: &[u8],
-    ) -> Pin<Box<dyn Future<Output = Option<i32>> + Send>> {
+    ) -> Pin<Box<dyn Future<Output = Option<PeerReply>> + Send>> {
         // Go answers notices too, with their `opaque` of 0, which an odd number never is.
         static NEXT_OPAQUE: AtomicI32 = AtomicI32::new(1);
         let opaque = NEXT_OPAQUE.fetch_add(2, Ordering::Relaxed);
@@ -85,18 +97,19 @@ impl Peer {
         Box::pin(async move {
             tokio::select! {
                 biased;
-                code = reply => code.ok(),
+                reply = reply => reply.ok(),
                 () = pushes.closed() => None,
             }
         })
     }
 
     /// A session passes on the replies that it receives.
-    pub fn answered(&self, reply: Head) {
-        if let Some(caller) = self.callers.lock().remove(&reply.opaque) {
-            // One that gave up waiting is not an error.
-            caller.send(reply.code).ok();
-        }
+    pub fn answered(&self, reply: &Frame<'_>) {
+        let Head { code, opaque, .. } = reply.head();
+        let Some(caller) = self.callers.lock().remove(&opaque) else { return };
+        let remark = String::from_utf8_lossy(reply.remark()).into_owned();
+        // One that gave up waiting is not an error.
+        caller.send(PeerReply { code, remark, body: reply.body.into() }).ok();
     }
 
     /// Sends a frame as it is, once the peer has read enough of the earlier ones.
@@ -104,22 +117,25 @@ impl Peer {
         let cost = frame.len().clamp(MIN_COST, MAX_QUEUED_BYTES) as u32;
         if let Ok(share) = self.room.clone().acquire_many_owned(cost).await {
             // A closed connection has no more use for it.
-            self.pushes.send((frame, share)).ok();
+            self.pushes.send(Push::Frame(frame, share)).ok();
         }
     }
 
     /// Has the connection ask its session again whether it is ready.
     pub fn wake(&self) {
-        if let Ok(share) = self.room.clone().try_acquire_many_owned(0) {
-            self.pushes.send((Vec::new(), share)).ok();
-        }
+        self.pushes.send(Push::Wake).ok();
+    }
+
+    /// Closes the connection, after the frames that are queued for it.
+    pub fn close(&self) {
+        self.pushes.send(Push::Close).ok();
     }
 
     fn push<'a>(&self, head: Head, header: &impl Header<'a>, body: &[u8]) -> bool {
         let mut frame = Vec::new();
         Outgoing::new(head, header).write(body, &mut frame);
         let share = self.room.clone().try_acquire_many_owned(frame.len().max(MIN_COST) as u32);
-        let is_sent = share.is_ok_and(|share| self.pushes.send((frame, share)).is_ok());
+        let is_sent = share.is_ok_and(|share| self.pushes.send(Push::Frame(frame, share)).is_ok());
         if !is_sent {
             tracing::debug!(peer = %self.address, code = head.code, "dropped a request");
         }

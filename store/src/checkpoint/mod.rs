@@ -47,6 +47,11 @@ impl Store {
         self.checkpoint_with(&mut self.checkpoints.lock())
     }
 
+    /// The position of the last checkpoint. May block.
+    pub fn checkpointed(&self) -> LogOffset {
+        self.checkpoints.lock().saved.mark.position
+    }
+
     pub(crate) fn checkpoint_with(
         &self,
         checkpoints: &mut Checkpoints,

@@ -140,13 +140,17 @@ impl Session {
     fn relay_unless_own(&self, code: i32, frame: &Frame<'_>, replies: &mut Replies) -> bool {
         let (head, p) = (frame.head(), &*self.parts);
         match code {
-            _ if head.is_reply() => self.peer.answered(head),
+            _ if head.is_reply() => self.peer.answered(frame),
             code::RELAYED
             | code::GET_BROKER_STATS
             | code::GET_RATES
             | code::GET_BROKER_CONFIG
             | code::UPDATE_BROKER_CONFIG
             | code::UPDATE_ACCOUNT..=code::SET_WHITE_LIST
+            | code::CLEAN_QUEUES
+            | code::CLEAN_TOPICS
+            | code::EXPIRE_LOG
+            | code::GET_RESOURCES
             | code::GET_HA_STATUS
             | code::GET_HA_ADDRESS
             | code::GET_EPOCHS => return false,

@@ -1,14 +1,12 @@
 //! An admin's changes to the files. As in RocketMQ, a file that is rewritten loses its comments.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
-use apogee_common::Timestamp;
-use tempfile::NamedTempFile;
+use apogee_common::{Timestamp, durable};
 
 use crate::{
     FileError, Guard,
@@ -118,7 +116,8 @@ impl Guard {
                 return Err(EditError::Invalid("the file would be over 2 MiB".into()));
             }
             let accounts = Accounts::parse(sources).map_err(|it| EditError::Invalid(it.cause))?;
-            replace(&sources[at]).map_err(|error| FileError::new(&sources[at].path, error))?;
+            let Source { path, bytes } = &sources[at];
+            durable::replace(path, bytes).map_err(|error| FileError::new(path, error))?;
             Ok(accounts)
         })
     }
@@ -164,18 +163,4 @@ fn items(list: &str) -> Vec<&str> {
         c == ',' && !is_in_set
     };
     list.split(is_separator).filter(|item| !item.trim().is_empty()).collect()
-}
-
-/// Whole or not at all, behind any symlink. A new file is for its owner alone.
-fn replace(source: &Source) -> io::Result<()> {
-    let path = source.path.canonicalize().unwrap_or_else(|_| source.path.clone());
-    let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
-    let mut draft = NamedTempFile::new_in(folder)?;
-    if let Ok(old) = fs::metadata(&path) {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(&source.bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    File::open(folder)?.sync_all()
 }

@@ -7,7 +7,7 @@ use crate::{Credentials, Field, FileError, watch::Watched, yaml::Source};
 pub struct Keyring(Watched<Credentials>);
 
 impl Keyring {
-    /// `None` if the installation has no such file. Otherwise it follows the file's changes.
+    /// `None` if the installation has no such file, or a blank one. Otherwise it follows the file's changes.
     pub fn open(home: &Path) -> Result<Option<Self>, FileError> {
         fn read(path: &Path) -> Result<Vec<Source>, FileError> {
             Ok(vec![Source::read(path)?.ok_or_else(|| FileError::new(path, "it has gone"))?])
@@ -19,7 +19,8 @@ impl Keyring {
             })
         }
         let path = home.join("conf/tools.yml");
-        Source::read(&path)?.map(|_| Watched::start(&path, read, parse).map(Self)).transpose()
+        let found = Source::read(&path)?.filter(|source| !source.is_blank());
+        found.map(|_| Watched::start(&path, read, parse).map(Self)).transpose()
     }
 
     /// See [`Credentials::sign`].

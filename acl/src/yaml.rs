@@ -51,6 +51,11 @@ impl Source {
         }
     }
 
+    pub fn is_blank(&self) -> bool {
+        let (text, ..) = encoding_rs::UTF_8.decode(&self.bytes);
+        text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
+    }
+
     pub fn parse<T>(&self, take: impl FnOnce(Mapping) -> Result<T, Fault>) -> Result<T, FileError> {
         let (text, ..) = encoding_rs::UTF_8.decode(&self.bytes);
         let parsed = serde_saphyr::from_str::<Mapping>(&text).map_err(|error| {

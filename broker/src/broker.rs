@@ -1,9 +1,11 @@
 //! A broker's life: it runs until it is stopped, and starts again if its data is replaced.
 
-use std::io;
+use std::{io, sync::Arc};
 
+use apogee_client::DialerError;
 use apogee_common::config::ConfigError;
 use apogee_ha::{LinkError, NoteError};
+use apogee_monitor::Probe;
 use apogee_remoting::server::ListenError;
 use apogee_store::{OpenError, Options, WriteError};
 use tokio::{
@@ -13,6 +15,7 @@ use tokio::{
 
 use crate::{
     config::BrokerConfig,
+    probe::BrokerProbe,
     role::Ending,
     run::{Run, Stage},
 };
@@ -24,8 +27,12 @@ pub enum StartError {
     #[error(transparent)]
     Access(#[from] apogee_acl::FileError),
     #[error(transparent)]
+    Dialer(#[from] DialerError),
+    #[error(transparent)]
     Listen(#[from] ListenError),
-    #[error("the host of {0} has no IP address; correct brokerIP1, or the first of advertisedListeners")]
+    #[error(
+        "the host of {0} has no IP address; correct brokerIP1, or the first of advertisedListeners"
+    )]
     Host(String),
     #[error(transparent)]
     Open(#[from] OpenError),
@@ -46,6 +53,7 @@ pub struct Broker {
     address: String,
     stop: watch::Sender<bool>,
     stage: watch::Receiver<Stage>,
+    probe: Arc<BrokerProbe>,
     life: JoinSet<Result<(), StartError>>,
 }
 
@@ -65,15 +73,20 @@ impl Broker {
         let mut run = Run::open(config, adjust).await?;
         let (stop, (reached, stage)) = (watch::Sender::new(false), watch::channel(Stage::Opening));
         let (address, stopped, mut life) = (run.address.clone(), stop.subscribe(), JoinSet::new());
+        let probe = Arc::new(BrokerProbe::new(stop.subscribe()));
+        let shown = probe.clone();
         life.spawn(async move {
             loop {
-                match run.serve(&stopped, &reached).await {
+                shown.show(Some(&run.parts));
+                let ending = run.serve(&stopped, &reached).await;
+                shown.show(None);
+                match ending {
                     Ok(Ending::Seeded) => run = run.reopen().await?,
                     ending => return ending.and(run.close().await),
                 }
             }
         });
-        let broker = Self { address, stop, stage, life };
+        let broker = Self { address, stop, stage, probe, life };
         if broker.reaches(Stage::Serving).await { Ok(broker) } else { Err(broker.failure().await) }
     }
 
@@ -89,6 +102,10 @@ impl Broker {
     /// Where clients are told to connect, as `host:port`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn probe(&self) -> Arc<dyn Probe> {
+        self.probe.clone()
     }
 
     /// Hands over if it is an elected master, leaves the routes, closes all connections, and puts

@@ -10,7 +10,7 @@
 //! | `timers`, `transactions`, `retries` | Messages that wait, and their `copies` |
 //! | `groups` | What is stored about a group: settings, offsets, queue locks |
 //! | `members` | Who is connected, and what each subscribes to |
-//! | `traffic` | Counts and rates, for operators |
+//! | `traffic`, `probe` | Counts and rates, and the metrics made of them |
 //! | `role` | Master, slave, or in between |
 //! | `front` | Remoting, and relaying it to the master |
 //! | [`config`], [`Broker`], `run`, `parts`, `ports` | Starting and stopping |
@@ -24,6 +24,7 @@ mod members;
 mod parts;
 mod pop;
 mod ports;
+mod probe;
 mod produce;
 mod pull;
 mod retries;

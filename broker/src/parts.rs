@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use apogee_client::{Client, RegistrarConfig};
+use apogee_common::config::{ChangeError, Live};
 use apogee_ha::Node;
 use apogee_remoting::server::Peer;
 use apogee_store::Store;
@@ -18,6 +19,7 @@ use crate::{
     pull::Pulls,
     retries::Retries,
     role::{Post, Role},
+    store_options::set_expiry,
     timers::{Timers, delay::Delays},
     topics::{Routes, Topics},
     traffic::Traffic,
@@ -29,7 +31,9 @@ const ROUTE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the front door and the role can call. Capabilities get only the parts that they use.
 pub struct Capabilities {
+    /// As it was at the start. The keys that can change are read from `live`.
     pub config: Arc<BrokerConfig>,
+    pub live: Arc<Live<BrokerConfig>>,
     pub store: Arc<Store>,
     pub node: Arc<Node>,
     pub role: Arc<Role>,
@@ -47,18 +51,19 @@ pub struct Capabilities {
     pub transactions: Arc<Transactions>,
     pub traffic: Arc<Traffic>,
     /// For the routes of other brokers.
-    pub cluster: Client,
+    pub cluster: Mutex<Arc<Client>>,
     /// The open connections, for requests that one client's causes us to make of another.
     pub peers: Mutex<HashMap<ConnectionId, Peer>>,
 }
 
 impl Capabilities {
-    pub fn assemble(config: BrokerConfig, store: Arc<Store>, node: Arc<Node>) -> Self {
-        let config = Arc::new(config);
+    pub fn assemble(live: Live<BrokerConfig>, store: Arc<Store>, node: Arc<Node>) -> Self {
+        let config = Arc::new(live.read().clone());
+        let live = Arc::new(live);
         let traffic = Arc::new(Traffic::default());
         let offsets = Arc::new(Offsets::new(store.clone(), node.side.clone(), traffic.clone()));
-        let topics = Arc::new(Topics::new(store.clone(), offsets.clone(), config.clone()));
-        let groups = Arc::new(Groups::new(store.clone(), config.auto_create_subscription_group));
+        let topics = Arc::new(Topics::new(store.clone(), offsets.clone(), live.clone()));
+        let groups = Arc::new(Groups::new(store.clone(), live.clone()));
         let members = Arc::new(Members::new(config.channel_expired_timeout));
         let pulls = Arc::new(Pulls::new(
             store.clone(),
@@ -70,8 +75,13 @@ impl Capabilities {
             &config,
         ));
         let delays = Delays::new(&config);
-        let retries =
-            Arc::new(Retries::new(store.clone(), topics.clone(), groups.clone(), traffic.clone(), delays.clone()));
+        let retries = Arc::new(Retries::new(
+            store.clone(),
+            topics.clone(),
+            groups.clone(),
+            traffic.clone(),
+            delays.clone(),
+        ));
         let registration = RegistrarConfig {
             name_servers: config.namesrv_addr.clone(),
             cluster: config.broker_cluster_name.clone(),
@@ -102,14 +112,14 @@ impl Capabilities {
                 traffic.clone(),
                 config.clone(),
             )),
-            cluster: Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE)
-                .with_dialer(node.card.dialer.clone()),
+            cluster: Mutex::new(cluster(&config, &node)),
             peers: Default::default(),
             locks: Locks::new(store.clone(), config.queue_lock_lease),
             role: Arc::new(Role::new()),
             store,
             node,
             config,
+            live,
             topics,
             groups,
             offsets,
@@ -118,6 +128,16 @@ impl Capabilities {
             retries,
             traffic,
         }
+    }
+
+    /// Changes keys, for good. Blocks.
+    pub fn reconfigure(&self, entries: &[(String, String)]) -> Result<(), ChangeError> {
+        self.live.change(entries, |config| {
+            self.store.change_retention(|rules| set_expiry(rules, config));
+            self.topics.follow_config(config.broker_permission);
+            self.routes.set_name_servers(&config.namesrv_addr);
+            *self.cluster.lock() = cluster(config, &self.node);
+        })
     }
 
     pub fn list_as(&self, broker_id: u64, epoch: u32) {
@@ -130,4 +150,9 @@ impl Capabilities {
             self.peers.lock().values().for_each(Peer::wake);
         }
     }
+}
+
+fn cluster(config: &BrokerConfig, node: &Node) -> Arc<Client> {
+    let client = Client::new(config.namesrv_addr.clone(), ROUTE_PATIENCE);
+    Arc::new(client.with_dialer(node.card.dialer.clone()))
 }

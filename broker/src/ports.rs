@@ -2,9 +2,12 @@
 
 use std::net::SocketAddr;
 
-use apogee_remoting::server::{ListenError, Listener};
+use apogee_remoting::{
+    server::{ListenError, Listener},
+    tls::Acceptor,
+};
 
-use crate::config::BrokerConfig;
+use crate::{StartError, config::BrokerConfig};
 
 /// Clients with `vipChannelEnabled` connect this far below the port in the route.
 const VIP_DISTANCE: u16 = 2;
@@ -17,9 +20,10 @@ pub struct Ports {
 
 impl Ports {
     /// Puts the ports that the kernel has picked, if any, into `config`.
-    pub fn bind(config: &mut BrokerConfig) -> Result<Self, ListenError> {
-        let bind = |port| Listener::bind(SocketAddr::new(config.listen_ip(), port));
-        let all = || {
+    pub fn bind(config: &mut BrokerConfig) -> Result<Self, StartError> {
+        let (ip, acceptor) = (config.listen_ip(), Acceptor::new(&config.tls)?);
+        let bind = |port| Ok(Listener::bind(SocketAddr::new(ip, port))?.with_tls(acceptor.clone()));
+        let all = || -> Result<Self, ListenError> {
             let main = bind(config.listen_port)?;
             let vip = bind(main.address().port().saturating_sub(VIP_DISTANCE))?;
             Ok(Self { main, vip, ha: bind(config.ha_port())? })

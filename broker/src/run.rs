@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use apogee_acl::Guard;
+use apogee_common::config::Live;
 use apogee_ha::{Candidacy, Card, Node, Peers, Reporter};
 use apogee_store::{FlushMode, Options, Store, Workers};
 use tokio::{
@@ -19,7 +20,7 @@ use crate::{
     parts::Capabilities,
     ports::Ports,
     role::{Ending, Office, elected::Elected, fixed},
-    store_options::store_options,
+    store_options::{set_expiry, store_options},
 };
 
 /// How often what has been silent for too long is forgotten.
@@ -44,7 +45,7 @@ pub struct Run {
     /// The task that saves replication's small files, and what ends it.
     notes: (JoinSet<()>, oneshot::Sender<()>),
     workers: Workers,
-    parts: Arc<Capabilities>,
+    pub parts: Arc<Capabilities>,
     options: Options,
 }
 
@@ -78,12 +79,16 @@ impl Run {
     fn recover(config: BrokerConfig, options: Options, ports: Ports) -> Result<Self, StartError> {
         let (root, address) = (&options.root, config.address());
         let guard = config.acl_enable.then(|| Guard::open(&config.rocketmq_home)).transpose()?;
-        let dialer = apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable)?;
+        let dialer =
+            apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable, &config.tls)?;
         let peers =
             Arc::new(Peers::load(root, Card { broker_name: config.broker_name.clone(), dialer })?);
         let store =
             Arc::new(Store::open(Options { replicas: Some(peers.clone()), ..options.clone() })?);
         store.stand_down();
+        // Now that the folder is locked, and before anything can expire.
+        let live = Live::open(config.clone())?;
+        store.change_retention(|rules| set_expiry(rules, &live.read()));
         let (ha_address, slaves) = (config.ha_address(), config.awaited_slaves());
         let node = Arc::new(Node::open(store.clone(), root, peers, guard, ha_address, slaves)?);
         let (mut saving, (end_notes, notes_end)) = (JoinSet::new(), oneshot::channel());
@@ -91,7 +96,7 @@ impl Run {
         let workers = Workers::start(&store)?;
         let candidacy = config.enable_controller_mode.then(|| candidacy(&config, &options));
         let reporter = candidacy.map(|it| Reporter::start(node.clone(), root, it)).transpose()?;
-        let parts = Arc::new(Capabilities::assemble(config, store, node));
+        let parts = Arc::new(Capabilities::assemble(live, store, node));
         let (ports, tasks, notes) = (Some(ports), JoinSet::new(), (saving, end_notes));
         Ok(Self { address, ports, tasks, office: None, reporter, notes, workers, parts, options })
     }
@@ -110,7 +115,7 @@ impl Run {
             (None, false) => {}
         }
         let node = parts.node.clone();
-        self.tasks.spawn(ports.ha.accept(move |stream, _| node.clone().serve(stream)));
+        self.tasks.spawn(ports.ha.accept(move |incoming| node.clone().serve(incoming)));
         if self.reporter.is_none() && !is_slave {
             self.office = tokio::select! {
                 office = fixed::become_master(&parts) => office?,
@@ -162,7 +167,7 @@ impl Run {
 
     /// Opens the store again, on the same ports, which puts a seed in the place of its data.
     pub async fn reopen(self) -> Result<Self, StartError> {
-        let (mut config, options) = (BrokerConfig::clone(&self.parts.config), self.options.clone());
+        let (mut config, options) = (self.parts.live.configured.clone(), self.options.clone());
         let store = self.close_as(false).await?;
         // Its folder stays locked while any task has it.
         while Arc::strong_count(&store) > 1 {

@@ -6,9 +6,11 @@ use apogee_store::{Confirmation, FlushMode, Layout, Options, Retention};
 
 use crate::config::{BrokerConfig, FlushDiskType};
 
+/// [`set_expiry`] completes them.
 pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
     // In a config file a relative path starts at the working folder, not at the store's root.
     let absolute = |path| path::absolute(&path).unwrap_or(path);
+    let usual = Options::new(&config.store_path_root_dir);
     Options {
         layout: Layout {
             segment_len: config.mapped_file_size_commit_log,
@@ -30,18 +32,23 @@ pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
         },
         flush_every: config.flush_interval_commit_log,
         retention: Retention {
-            keep_for: config.file_reserved_time,
-            hours: config.delete_when.clone(),
-            hurry_percent: config.disk_max_used_space_ratio,
             force_percent: config
                 .clean_file_forcibly_enable
                 .then_some(config.disk_space_clean_forcibly_ratio),
             refuse_percent: config.disk_space_warning_level_ratio,
             check_every: config.clean_resource_interval,
+            ..usual.retention.clone()
         },
         hot_bytes: memory() / 100 * u64::from(config.access_message_in_memory_max_ratio),
-        ..Options::new(&config.store_path_root_dir)
+        ..usual
     }
+}
+
+/// The rules that may change at run time.
+pub fn set_expiry(rules: &mut Retention, config: &BrokerConfig) {
+    rules.keep_for = config.file_reserved_time;
+    rules.hours.clone_from(&config.delete_when);
+    rules.hurry_percent = config.disk_max_used_space_ratio;
 }
 
 /// The machine's memory, or the container's if that is less.

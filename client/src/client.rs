@@ -30,7 +30,7 @@ impl Client {
         Self { pool: Pool::new(limit), name_servers, preferred: AtomicUsize::new(0) }
     }
 
-    /// Has it sign its requests.
+    /// Has it sign and encrypt its requests.
     pub fn with_dialer(mut self, dialer: Dialer) -> Self {
         self.pool.dialer = dialer;
         self

@@ -55,7 +55,8 @@ impl Broker<'_> {
     pub async fn counter(self, name: &str, key: &str) -> Result<(f64, u64), Error> {
         let request = GetCounter { name: name.into(), key: key.into() };
         let Counter { stats_minute: minute, stats_hour: hour, stats_day: day } =
-            none_if(status::SYSTEM_ERROR, self.0.json(315, &request).await)?.unwrap_or_default();
+            none_if(status::SYSTEM_ERROR, self.0.json(code::GET_RATES, &request).await)?
+                .unwrap_or_default();
         // RocketMQ's longer windows stay empty until they have been sampled twice.
         Ok((minute.tps, day.sum.max(hour.sum).max(minute.sum)))
     }

@@ -5,6 +5,7 @@
 //! - [`Message`] is what [`Client::send`] sends, and [`Stored`] what pulls and lookups return.
 //! - [`Registrar`] keeps a broker's routes on the name servers.
 
+mod accounts;
 mod broker;
 mod client;
 mod controller;
@@ -18,6 +19,7 @@ mod registrar;
 mod server;
 mod signing;
 
+pub use accounts::AccessFiles;
 pub use broker::{Broker, PullOutcome};
 pub use client::Client;
 pub use controller::Controller;
@@ -27,4 +29,4 @@ pub use message::{BodyError, Message, Stored};
 pub use name_server::NameServer;
 pub use producer::{PRODUCER_GROUP, Receipt, SendStatus};
 pub use registrar::{Listing, Registrar, RegistrarConfig, TopicTable};
-pub use signing::{dialer, server_dialer};
+pub use signing::{DialerError, server_dialer, tool_dialer};

@@ -5,7 +5,9 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use apogee_common::{Timestamp, TopicName, TopicSettings, config::listeners::Listeners, record::crc};
+use apogee_common::{
+    Timestamp, TopicName, TopicSettings, config::listeners::Listeners, record::crc,
+};
 use apogee_remoting::{
     Dialer,
     client::{CallError, Connection},
@@ -16,9 +18,10 @@ use apogee_remoting::{
         topics::AllTopics,
     },
 };
+use parking_lot::Mutex;
 use tokio::{
     net::lookup_host,
-    sync::watch,
+    sync::{oneshot, watch},
     task::spawn_blocking,
     time::{Instant, sleep, sleep_until, timeout},
 };
@@ -68,30 +71,54 @@ pub struct RegistrarConfig {
 pub struct Registrar {
     /// Counts the calls of [`Self::announced`]. None tells the links to stop.
     tickets: watch::Sender<Option<u64>>,
-    /// For each link, the last ticket that it has settled. It closes when the link has ended.
-    settled: Vec<watch::Receiver<u64>>,
+    /// By name server.
+    links: Mutex<BTreeMap<String, Handle>>,
+    config: Arc<RegistrarConfig>,
+    listing: watch::Receiver<Listing>,
+}
+
+/// Dropping it has its link unregister.
+struct Handle {
+    /// The last ticket that the link has settled. It closes when the link has ended.
+    settled: watch::Receiver<u64>,
+    _wanted: oneshot::Sender<()>,
 }
 
 impl Registrar {
     /// Registers at once, after each change of `listing`, and every period.
     pub fn start(config: RegistrarConfig, listing: watch::Receiver<Listing>) -> Self {
-        let tickets = watch::Sender::new(Some(0));
-        let config = Arc::new(config);
-        let start_link = |name_server: &String| {
-            let (settled, watcher) = watch::channel(0);
-            let link = Link {
-                name_server: name_server.clone(),
-                config: config.clone(),
-                listing: listing.clone(),
-                tickets: tickets.subscribe(),
-                settled,
-                version: DataVersion { timestamp: Timestamp::now(), ..DataVersion::default() },
-                connection: None,
-            };
-            tokio::spawn(link.run());
-            watcher
+        let (tickets, config) = (watch::Sender::new(Some(0)), Arc::new(config));
+        let registrar = Self { tickets, links: Mutex::default(), config, listing };
+        registrar.set_name_servers(&registrar.config.name_servers);
+        registrar
+    }
+
+    /// Those that stay see no gap in the routes.
+    pub fn set_name_servers(&self, name_servers: &[String]) {
+        let mut links = self.links.lock();
+        links.retain(|name_server, _| name_servers.contains(name_server));
+        for name_server in name_servers {
+            links.entry(name_server.clone()).or_insert_with(|| self.start_link(name_server));
+        }
+    }
+
+    fn start_link(&self, name_server: &str) -> Handle {
+        let ((settled, watcher), (wanted, unwanted)) = (watch::channel(0), oneshot::channel());
+        let link = Link {
+            name_server: name_server.into(),
+            config: self.config.clone(),
+            listing: self.listing.clone(),
+            tickets: self.tickets.subscribe(),
+            settled,
+            version: DataVersion { timestamp: Timestamp::now(), ..DataVersion::default() },
+            connection: None,
         };
-        Self { settled: config.name_servers.iter().map(start_link).collect(), tickets }
+        tokio::spawn(link.run(unwanted));
+        Handle { settled: watcher, _wanted: wanted }
+    }
+
+    fn settled(&self) -> Vec<watch::Receiver<u64>> {
+        self.links.lock().values().map(|link| link.settled.clone()).collect()
     }
 
     /// Waits until each name server has the table as it is now, or is failing. Returns whether
@@ -103,8 +130,8 @@ impl Registrar {
             ticket = tickets.unwrap_or(FAILING);
         });
         let all = async {
-            for settled in &self.settled {
-                _ = settled.clone().wait_for(|settled| *settled >= ticket).await;
+            for mut settled in self.settled() {
+                _ = settled.wait_for(|settled| *settled >= ticket).await;
             }
         };
         timeout(limit, all).await.is_ok()
@@ -113,8 +140,8 @@ impl Registrar {
     /// Unregisters from all name servers, which takes a second at most.
     pub async fn stop(&self) {
         self.tickets.send_replace(None);
-        for settled in &self.settled {
-            _ = settled.clone().wait_for(|_| false).await;
+        for mut settled in self.settled() {
+            _ = settled.wait_for(|_| false).await;
         }
     }
 }
@@ -132,11 +159,12 @@ struct Link {
 }
 
 impl Link {
-    async fn run(mut self) {
+    async fn run(mut self, unwanted: oneshot::Receiver<()>) {
         let mut tickets = self.tickets.clone();
         tokio::select! {
             biased;
             _ = tickets.wait_for(Option::is_none) => {}
+            _ = unwanted => {}
             never = self.persist() => match never {},
         }
         if let Some(connection) = &self.connection {

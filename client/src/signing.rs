@@ -1,25 +1,40 @@
-//! Signing as the account in an installation's `conf/tools.yml`.
+//! How a process calls others: as the account in its installation's `conf/tools.yml`, and in TLS.
 
 use std::{path::Path, sync::Arc};
 
 use apogee_acl::{FileError, Keyring};
+use apogee_common::config::{ConfigError, Sources, rocketmq_home, tls::TlsConfig};
 use apogee_remoting::Dialer;
 
+#[derive(Debug, thiserror::Error)]
+pub enum DialerError {
+    #[error(transparent)]
+    Account(#[from] FileError),
+    #[error(transparent)]
+    Tls(#[from] ConfigError),
+}
+
 /// It signs nothing if there is no such file.
-pub fn dialer(home: &Path) -> Result<Dialer, FileError> {
+fn signing(home: &Path) -> Result<Dialer, FileError> {
     let signing = |keyring: Keyring| {
         Dialer::signing(Arc::new(move |fields, body| keyring.sign(fields, body)))
     };
     Ok(Keyring::open(home)?.map(signing).unwrap_or_default())
 }
 
+/// For a program that has no config file.
+pub fn tool_dialer() -> Result<Dialer, DialerError> {
+    Ok(signing(&rocketmq_home())?.with_tls(&Sources::of_process(None)?.settings()?)?)
+}
+
 /// A server without access control may have no use for the file, so a faulty one does not stop it.
-pub fn server_dialer(home: &Path, has_acl: bool) -> Result<Dialer, FileError> {
-    match dialer(home) {
+pub fn server_dialer(home: &Path, has_acl: bool, tls: &TlsConfig) -> Result<Dialer, DialerError> {
+    let dialer = match signing(home) {
         Err(error) if !has_acl => {
             tracing::warn!("{error}; requests to other servers are not signed");
-            Ok(Dialer::default())
+            Dialer::default()
         }
-        dialer => dialer,
-    }
+        dialer => dialer?,
+    };
+    Ok(dialer.with_tls(tls)?)
 }

@@ -1,6 +1,7 @@
 //! Apogee's vocabulary: names, positions, settings, the record layout and config files.
 //! Nothing here opens a socket or starts a task.
 
+pub mod durable;
 mod histogram;
 mod message_id;
 mod name;

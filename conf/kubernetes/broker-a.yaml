@@ -102,17 +102,15 @@ spec:
             - name: APOGEE_controllerAddr
               value: controller-0.controller:9878;controller-1.controller:9878;controller-2.controller:9878
             - {name: APOGEE_minInSyncReplicas, value: "2"}
+            - {name: APOGEE_metricsExporterType, value: PROM}
             - {name: APOGEE_logFormat, value: json}
           ports:
             - {name: ha, containerPort: 10912}
-          startupProbe:
-            tcpSocket: {port: ha}
-            periodSeconds: 2
-            failureThreshold: 30
+            - {name: metrics, containerPort: 5557}
           readinessProbe:
-            tcpSocket: {port: ha}
+            httpGet: {path: /readyz, port: metrics}
           livenessProbe:
-            tcpSocket: {port: ha}
+            httpGet: {path: /healthz, port: metrics}
             failureThreshold: 6
           resources:
             requests: {cpu: "1", memory: 2Gi}

@@ -55,17 +55,15 @@ spec:
             - {name: APOGEE_controllerDLegerSelfId, value: n$(INDEX)}
             - name: APOGEE_controllerDLegerPeers
               value: n0-controller-0.controller:9878;n1-controller-1.controller:9878;n2-controller-2.controller:9878
+            - {name: APOGEE_metricsExporterType, value: PROM}
             - {name: APOGEE_logFormat, value: json}
           ports:
             - {name: main, containerPort: 9878}
-          startupProbe:
-            tcpSocket: {port: main}
-            periodSeconds: 2
-            failureThreshold: 30
+            - {name: metrics, containerPort: 5557}
           readinessProbe:
-            tcpSocket: {port: main}
+            httpGet: {path: /readyz, port: metrics}
           livenessProbe:
-            tcpSocket: {port: main}
+            httpGet: {path: /healthz, port: metrics}
             failureThreshold: 6
           resources:
             requests: {cpu: 100m, memory: 64Mi}

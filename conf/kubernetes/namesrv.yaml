@@ -59,17 +59,15 @@ spec:
           image: apogee
           command: [mqnamesrv]
           env:
+            - {name: APOGEE_metricsExporterType, value: PROM}
             - {name: APOGEE_logFormat, value: json}
           ports:
             - {name: main, containerPort: 9876}
-          startupProbe:
-            tcpSocket: {port: main}
-            periodSeconds: 2
-            failureThreshold: 30
+            - {name: metrics, containerPort: 5557}
           readinessProbe:
-            tcpSocket: {port: main}
+            httpGet: {path: /readyz, port: metrics}
           livenessProbe:
-            tcpSocket: {port: main}
+            httpGet: {path: /healthz, port: metrics}
             failureThreshold: 6
           resources:
             requests: {cpu: 100m, memory: 64Mi}

@@ -6,11 +6,12 @@ use std::{
 };
 
 use apogee_common::config::{
-    ConfigError, Settings, rocketmq_home,
+    Changeable, ConfigError, Settings, rocketmq_home,
     syntax::{FLAG, FilePath, Ip, NAME, Optional},
+    tls::TlsConfig,
     user_home,
 };
-use apogee_remoting::server::Listener;
+use apogee_remoting::{server::Listener, tls::Acceptor};
 
 use crate::{
     StartError,
@@ -39,12 +40,19 @@ apogee_common::settings! {
         "enableElectUncleanMaster" => allows_unclean: bool = false, FLAG;
         "aclEnable" => acl_enable: bool = false, FLAG;
     }
+    with { tls: TlsConfig }
+}
+
+impl Changeable for ControllerConfig {
+    const LIVE_KEYS: &[&str] = &["enableElectUncleanMaster"];
+
+    fn changes_path(&self) -> PathBuf {
+        let name = self.own().map_or("", |own| &own.name);
+        self.store_path.join(format!("changed-{name}.toml"))
+    }
 }
 
 impl ControllerConfig {
-    /// The one key that may be set over the network.
-    pub(crate) const LIVE_KEY: &str = "enableElectUncleanMaster";
-
     /// Refuses values that the controller cannot live up to.
     pub fn check(&self) -> Result<(), ConfigError> {
         self.own().map(drop)
@@ -68,6 +76,6 @@ impl ControllerConfig {
         for node in self.peers.iter_mut().filter(|node| **node == own) {
             node.address = format!("{}:{}", own.host(), listener.address().port());
         }
-        Ok(listener)
+        Ok(listener.with_tls(Acceptor::new(&self.tls)?))
     }
 }

@@ -21,10 +21,12 @@ mod tools;
 use std::{io, net::SocketAddr, sync::Arc, thread, time::Duration};
 
 use apogee_acl::{FileError, Guard};
-use apogee_common::config::ConfigError;
+use apogee_client::DialerError;
+use apogee_common::config::{ConfigError, Live};
+use apogee_monitor::Probe;
 use apogee_remoting::server::ListenError;
 pub use config::ControllerConfig;
-use groups::Groups;
+use groups::{Groups, GroupsProbe};
 pub use peers::Node;
 use raft::Consensus;
 use session::ControllerSession;
@@ -42,6 +44,8 @@ pub enum StartError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Access(#[from] FileError),
+    #[error(transparent)]
+    Dialer(#[from] DialerError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -68,6 +72,7 @@ impl Failure {
 /// Dropping it is like a crash. Its port and its store are free when the drop returns.
 pub struct Controller {
     address: SocketAddr,
+    probe: Arc<GroupsProbe>,
     failure: watch::Receiver<Option<Failure>>,
     worker: Worker,
 }
@@ -87,7 +92,7 @@ impl Controller {
         let thread = thread::Builder::new().name("controller".into()).spawn(move || {
             let _log = tracing::dispatcher::set_default(&log);
             let mut started = Some(started);
-            let listening = |address| _ = started.take().map(|it| it.send(Ok(address)));
+            let listening = |news| _ = started.take().map(|it| it.send(Ok(news)));
             match (run(config, listening, stopped), started) {
                 (Err(error), Some(started)) => _ = started.send(Err(error)),
                 (Err(StartError::Failed(failure)), None) => _ = failed.send(Some(failure)),
@@ -95,12 +100,16 @@ impl Controller {
             }
         })?;
         let worker = Worker { stop: Some(stop), thread: Some(thread) };
-        let address = start.await.map_err(|_| Failure::panic())??;
-        Ok(Self { address, failure, worker })
+        let (address, probe) = start.await.map_err(|_| Failure::panic())??;
+        Ok(Self { address, probe: Arc::new(probe), failure, worker })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn probe(&self) -> Arc<dyn Probe> {
+        self.probe.clone()
     }
 
     /// Resolves if it has stopped by itself. Its port is closed then.
@@ -126,21 +135,23 @@ impl Drop for Worker {
 
 fn run(
     mut config: ControllerConfig,
-    listening: impl FnOnce(SocketAddr),
+    listening: impl FnOnce((SocketAddr, GroupsProbe)),
     stopped: oneshot::Receiver<()>,
 ) -> Result<(), StartError> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let guard = config.acl_enable.then(|| Guard::open(&config.rocketmq_home)).transpose()?;
-    let dialer = apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable)?;
+    let dialer =
+        apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable, &config.tls)?;
     let listener = runtime.block_on(async { config.listen() })?;
     let own = config.own()?.clone();
     let store::Store { id, log, machine, closer } =
         store::open(&config.store_path, &config.group, &own.name)?;
+    let live = Live::open(config.clone())?;
     let outcome = runtime.block_on(async {
         let consensus = Arc::new(Consensus::start(id, own, &config, dialer, log, machine).await?);
-        let groups = Arc::new(Groups::new(consensus.clone(), config));
+        let groups = Arc::new(Groups::new(consensus.clone(), live));
         let open = |peer| ControllerSession::new(groups.clone(), guard.clone(), &peer);
-        listening(listener.address());
+        listening((listener.address(), GroupsProbe(Arc::downgrade(&groups))));
         tokio::select! {
             () = listener.serve(MAX_IDLE, open) => Ok(()),
             () = groups.run() => Ok(()),

@@ -89,11 +89,11 @@ impl ControllerSession {
                 defer(frame, replies, groups.set_peers(frame.header()?).map_ok(nothing));
             }
             code::GET_CONTROLLER_CONFIG => {
-                replies.to(head).ok(&(), groups.config.lock().to_properties().as_bytes());
+                replies.to(head).ok(&(), groups.config.read().to_properties().as_bytes());
             }
             code::UPDATE_CONTROLLER_CONFIG => {
-                groups.update_config(config::parse(small_body(frame)?)?)?;
-                replies.to(head).ok(&(), &[]);
+                let entries = config::parse(small_body(frame)?)?;
+                defer(frame, replies, groups.update_config(entries).map_ok(nothing));
             }
             code => return Err(Refusal::unsupported(code)),
         }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use apogee_common::config::{Settings, syntax::Syntax};
+use apogee_common::config::syntax::Syntax;
 use apogee_remoting::{
     protocol::{
         controller::{
@@ -15,10 +15,9 @@ use apogee_remoting::{
     },
     server::Refusal,
 };
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
-    ControllerConfig,
     election::{Attendance, OrderError},
     groups::Groups,
     limits::{MAX_GROUPS, MAX_LISTED_REPLICAS},
@@ -144,22 +143,13 @@ impl Groups {
         change.await.map_err(|error| Refusal::new(status::SYSTEM_ERROR, error))?
     }
 
-    /// Applies all of the entries or none, to this node until it stops.
-    pub fn update_config(&self, entries: Vec<(String, String)>) -> Result<(), Refusal> {
-        let (live, mut config) = (ControllerConfig::LIVE_KEY, self.config.lock());
-        let mut updated = config.clone();
-        for (key, value) in entries {
-            if key != live {
-                let cause = format_args!("{key:.64} cannot be set at run time; only {live} can");
-                return Err(Refusal::new(status::NO_PERMISSION, cause));
-            }
-            updated.set(&key, &value).map_err(invalid)?;
-        }
-        if updated.allows_unclean != config.allows_unclean {
-            tracing::info!("{live} is now {}", updated.allows_unclean);
-        }
-        *config = updated;
-        Ok(())
+    /// For this node alone.
+    pub async fn update_config(
+        self: Arc<Self>,
+        entries: Vec<(String, String)>,
+    ) -> Result<(), Refusal> {
+        let change = spawn_blocking(move || self.config.change(&entries, |_| ()));
+        Ok(change.await.map_err(|error| Refusal::new(status::SYSTEM_ERROR, error))??)
     }
 }
 

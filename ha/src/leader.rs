@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use apogee_common::LogOffset;
+use apogee_common::{Histogram, LogOffset};
 use apogee_remoting::protocol::{
     replication::SlaveStatus,
     roster::{Member, Roster, Wish},
@@ -38,6 +38,7 @@ pub struct Leader {
     store: Arc<Store>,
     copies: Arc<Copies>,
     peers: Arc<Peers>,
+    copy_times: Arc<Mutex<Histogram>>,
     table: Mutex<Table>,
     wish: watch::Sender<Option<Wish>>,
     /// Takes in what was committed to a slave.
@@ -56,6 +57,8 @@ struct Link {
     held: LogOffset,
     sent: LogOffset,
     rate: Rate,
+    /// The end of the one write that is being timed, and when it was made.
+    timed: Option<(LogOffset, Instant)>,
 }
 
 impl Leader {
@@ -69,6 +72,7 @@ impl Leader {
             store: node.store.clone(),
             copies: node.copies.clone(),
             peers: node.peers.clone(),
+            copy_times: node.copy_times.clone(),
             table: Table { quorum: Some(quorum), links: BTreeMap::new(), last_link: 0 }.into(),
             wish: watch::Sender::new(None),
             merge: Box::new(merge),
@@ -139,7 +143,7 @@ impl Leader {
             self.peers.add(&hello.ha_address, hello.format);
             self.raise_format();
         }
-        let link = Link { hello, held, sent: held, rate: Rate::default() };
+        let link = Link { hello, held, sent: held, rate: Rate::default(), timed: None };
         self.change(|table| {
             let older =
                 table.links.iter().find(|(_, it)| it.hello.ha_address == link.hello.ha_address);
@@ -159,8 +163,10 @@ impl Leader {
     pub(crate) fn sent(&self, link: u64, end: LogOffset, bytes: usize) -> bool {
         let mut table = self.table.lock();
         let link = table.links.get_mut(&link).map(|link| {
+            let now = Instant::now();
             link.sent = end;
-            link.rate.count(bytes, Instant::now());
+            link.rate.count(bytes, now);
+            link.timed = link.timed.or((bytes > 0).then_some((end, now)));
         });
         link.is_some() && table.quorum.is_some()
     }
@@ -169,6 +175,9 @@ impl Leader {
         self.change(|table| {
             let link = table.links.get_mut(&link)?;
             link.held = held.min(link.sent);
+            if let Some((_, sent_at)) = link.timed.take_if(|(end, _)| *end <= held) {
+                self.copy_times.lock().record(sent_at.elapsed(), 1);
+            }
             let (member, held, sent) = (link.hello.member?, link.held, link.sent);
             table.in_sync().map(|in_sync| in_sync.acked(member, held, sent))
         });

@@ -10,7 +10,7 @@ use std::{
 };
 
 use apogee_acl::Guard;
-use apogee_common::LogOffset;
+use apogee_common::{Histogram, LogOffset};
 use apogee_remoting::protocol::{
     replication::{HaStatus, LinkStatus},
     roster::Tip,
@@ -40,6 +40,8 @@ pub struct Node {
     pub peers: Arc<Peers>,
     pub copies: Arc<Copies>,
     pub side: Arc<SideProgress>,
+    /// From sending part of the log until a follower says that it holds it.
+    pub copy_times: Arc<Mutex<Histogram>>,
     pub(crate) leader: watch::Sender<Option<Arc<Leader>>>,
     pub(crate) link: Mutex<LinkStatus>,
     /// Since when it has not followed.
@@ -70,6 +72,7 @@ impl Node {
             peers,
             copies: Arc::new(Copies::new(slaves)),
             side: Arc::new(SideProgress::load(root)?),
+            copy_times: Arc::default(),
             leader: watch::Sender::new(None),
             link: Mutex::default(),
             alone_since: Some(Instant::now()).into(),

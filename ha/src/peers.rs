@@ -75,12 +75,16 @@ impl Peers {
 
     fn fetch_from(&self, address: &str, wanted: &Wanted) -> io::Result<Vec<u8>> {
         let connect = |address| TcpStream::connect_timeout(&address, CONNECT_LIMIT).ok();
-        let stream = address.to_socket_addrs()?.find_map(connect);
-        let mut stream = stream.ok_or(io::ErrorKind::NotConnected)?;
-        stream.set_read_timeout(Some(CONNECT_LIMIT))?;
+        let socket = address.to_socket_addrs()?.find_map(connect);
+        let socket = socket.ok_or(io::ErrorKind::NotConnected)?;
+        socket.set_read_timeout(Some(CONNECT_LIMIT))?;
+        let server = socket.peer_addr()?;
+        let mut stream = self.card.dialer.wrap(socket, server)?;
         stream.write_all(&self.card.opening(Request::Fetch(wanted.clone())))?;
         let mut record = Vec::new();
-        stream.take(MAX_FRAME_LEN as u64).read_to_end(&mut record).map(|_| record)
+        // However it ends, the checksum tells whether the record is whole.
+        stream.take(MAX_FRAME_LEN as u64).read_to_end(&mut record).ok();
+        Ok(record)
     }
 }
 

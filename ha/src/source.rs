@@ -4,9 +4,9 @@ use std::{convert::Infallible, mem, net::SocketAddr, sync::Arc, time::Duration};
 
 use apogee_acl::Need;
 use apogee_common::LogOffset;
+use apogee_remoting::tls::{Incoming, Stream};
 use apogee_store::{ReadError, Wait};
 use tokio::{
-    net::TcpStream,
     sync::watch,
     task::{spawn_blocking, yield_now},
     time::{sleep, timeout},
@@ -29,17 +29,18 @@ const MAX_PROOF_LEN: usize = 4 << 10;
 
 impl Node {
     /// Serves one connection to the HA port.
-    pub async fn serve(self: Arc<Self>, stream: TcpStream) {
-        let peer = stream.peer_addr().map(|it| it.to_string()).unwrap_or_default();
-        match self.answer(stream).await {
+    pub async fn serve(self: Arc<Self>, incoming: Incoming) {
+        let peer = incoming.peer;
+        let Some(stream) = incoming.open(MAX_SILENCE).await else { return };
+        match self.answer(peer, stream).await {
             Ok(()) | Err(LinkError::Closed) => {}
-            Err(error @ LinkError::Protocol) => tracing::debug!(peer, "on the HA port: {error}"),
-            Err(error) => tracing::warn!(peer, "stopped sending the log: {error}"),
+            Err(error @ LinkError::Protocol) => tracing::debug!(%peer, "on the HA port: {error}"),
+            Err(error) => tracing::warn!(%peer, "stopped sending the log: {error}"),
         }
     }
 
-    async fn answer(&self, stream: TcpStream) -> Result<(), LinkError> {
-        let (from, (mut reader, mut writer)) = (stream.peer_addr()?, wire::split(stream)?);
+    async fn answer(&self, from: SocketAddr, stream: Stream) -> Result<(), LinkError> {
+        let (mut reader, mut writer) = wire::split(stream);
         reader.greeting().await?;
         let request = match reader.next(MAX_SILENCE).await? {
             (Message::Open { broker_name, request }, proof) => {

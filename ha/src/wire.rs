@@ -7,20 +7,16 @@
 use std::{io, time::Duration};
 
 use apogee_common::LogOffset;
-use apogee_remoting::{Dialer, protocol::roster::Member};
+use apogee_remoting::{
+    Dialer,
+    protocol::roster::Member,
+    tls::{self, ReadHalf, Stream, WriteHalf},
+};
 use apogee_store::{
     FileError, OpenError, Part, ReadError, ReplicateError, TruncateError, Wanted, WriteError,
 };
 use serde::{Deserialize, Serialize};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
-    task::JoinError,
-    time::timeout,
-};
+use tokio::{task::JoinError, time::timeout};
 
 use crate::{
     Commit,
@@ -172,22 +168,21 @@ impl Message {
 }
 
 pub struct Reader {
-    socket: OwnedReadHalf,
+    socket: ReadHalf,
     buffer: Vec<u8>,
     start: usize,
 }
 
 pub struct Writer {
-    socket: OwnedWriteHalf,
+    socket: WriteHalf,
     /// Frames for the next [`flush`](Self::flush).
     pub unsent: Vec<u8>,
 }
 
-pub fn split(stream: TcpStream) -> io::Result<(Reader, Writer)> {
-    stream.set_nodelay(true)?;
-    let (read, write) = stream.into_split();
+pub fn split(stream: Stream) -> (Reader, Writer) {
+    let (read, write) = tokio::io::split(stream);
     let reader = Reader { socket: read, buffer: Vec::new(), start: 0 };
-    Ok((reader, Writer { socket: write, unsent: Vec::new() }))
+    (reader, Writer { socket: write, unsent: Vec::new() })
 }
 
 pub async fn connect(
@@ -195,8 +190,11 @@ pub async fn connect(
     card: &Card,
     request: Request,
 ) -> Result<(Reader, Writer), LinkError> {
-    let stream = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await;
-    let (reader, mut writer) = split(stream.map_err(|_| LinkError::Silent(CONNECT_LIMIT))??)?;
+    let stream = card.dialer.connect(address, CONNECT_LIMIT).await;
+    let (reader, mut writer) = split(stream.map_err(|error| match error.kind() {
+        io::ErrorKind::TimedOut => LinkError::Silent(CONNECT_LIMIT),
+        _ => error.into(),
+    })?);
     writer.unsent = card.opening(request);
     writer.flush().await.map(|()| (reader, writer))
 }
@@ -223,7 +221,7 @@ impl Reader {
             self.buffer.drain(..std::mem::take(&mut self.start));
             // It grows with the bytes that arrive, not with what a frame claims.
             self.buffer.reserve(len.clamp(1 << 10, 2 * CHUNK_LEN));
-            let read = timeout(patience, self.socket.read_buf(&mut self.buffer)).await;
+            let read = timeout(patience, tls::receive(&mut self.socket, &mut self.buffer)).await;
             if read.map_err(|_| LinkError::Silent(patience))?? == 0 {
                 return Err(LinkError::Closed);
             }
@@ -240,7 +238,7 @@ impl Writer {
     }
 
     pub async fn flush(&mut self) -> Result<(), LinkError> {
-        let written = timeout(MAX_WORK, self.socket.write_all(&self.unsent)).await;
+        let written = timeout(MAX_WORK, tls::send(&mut self.socket, &self.unsent)).await;
         self.unsent.clear();
         Ok(written.map_err(|_| LinkError::Silent(MAX_WORK))??)
     }

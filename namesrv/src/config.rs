@@ -7,8 +7,11 @@ use std::{
 };
 
 use apogee_common::config::{
-    ConfigError, Settings, listeners::{Listeners, PerListener}, rocketmq_home,
+    Changeable,
+    listeners::{Listeners, PerListener},
+    rocketmq_home,
     syntax::{FLAG, FilePath, Ip, Millis, Number, Seconds},
+    tls::TlsConfig,
     user_home,
 };
 
@@ -42,10 +45,14 @@ apogee_common::settings! {
         "enableControllerInNamesrv" => enable_controller: bool = false, FLAG;
         "aclEnable" => acl_enable: bool = false, FLAG;
     }
+    with { tls: TlsConfig }
 }
 
-impl NameServerConfig {
-    /// The keys that may be set over the network.
-    pub(crate) const LIVE_KEYS: [&str; 2] =
-        ["orderMessageEnable", "deleteTopicWithBrokerRegistration"];
+impl Changeable for NameServerConfig {
+    const LIVE_KEYS: &[&str] = &["orderMessageEnable", "deleteTopicWithBrokerRegistration"];
+
+    /// Name servers on one host may differ in nothing but their ports.
+    fn changes_path(&self) -> PathBuf {
+        self.kv_config_path.with_file_name(format!("changed-{}.toml", self.listen_port))
+    }
 }

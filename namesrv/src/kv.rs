@@ -1,16 +1,10 @@
 //! The key-value config, in the file format of RocketMQ's name server.
 
-use std::{
-    collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fs, io, path::PathBuf, sync::Arc};
 
+use apogee_common::durable;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 /// Every change rewrites the file, and a namespace must fit in one reply.
@@ -89,7 +83,7 @@ impl Kv {
             if grows && bytes.len() > MAX_FILE_LEN {
                 return Err(KvError::Full(bytes.len()));
             }
-            replace(&path, &bytes)
+            durable::replace(&path, &bytes)
                 .map_err(|source| KvError::Write { path: path.clone(), source })?;
             *self.contents.write() = contents;
             Ok(())
@@ -101,20 +95,4 @@ impl Kv {
     pub async fn settle(&self) {
         drop(self.file.lock().await);
     }
-}
-
-/// After a crash the file has either its old bytes or the new ones.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let missing_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(folder)?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    folder
-        .ancestors()
-        .take(missing_folders + 1)
-        .try_for_each(|folder| File::open(folder)?.sync_all())
 }

@@ -1,9 +1,16 @@
 //! The requests that a name server answers.
 
-use std::{net::SocketAddr, sync::Arc, time::Instant};
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Instant,
+};
 
 use apogee_acl::Guard;
-use apogee_common::config::Settings;
+use apogee_common::config::{Live, Settings};
 use apogee_remoting::{
     frame::{Frame, Frames, Head},
     json,
@@ -23,6 +30,7 @@ use apogee_remoting::{
 };
 use parking_lot::RwLock;
 use serde::Serialize;
+use tokio::task::spawn_blocking;
 
 use crate::{
     NameServerConfig, access,
@@ -31,14 +39,20 @@ use crate::{
 };
 
 pub struct Tables {
-    pub config: RwLock<NameServerConfig>,
+    pub config: Live<NameServerConfig>,
+    pub address: SocketAddr,
+    pub listeners: Vec<(String, SocketAddr)>,
     pub routes: RwLock<Routes>,
+    /// The requests for a route that found none, and those that found one.
+    pub lookups: [AtomicU64; 2],
     pub kv: Kv,
     pub guard: Option<Arc<Guard>>,
 }
 
 pub struct NameSession {
     tables: Arc<Tables>,
+    /// That of the port which it came in at.
+    listener: Option<Arc<str>>,
     connection: PeerId,
     address: SocketAddr,
     /// Spares the table a write lock each time that a mere client leaves.
@@ -69,8 +83,9 @@ impl Drop for NameSession {
 }
 
 impl NameSession {
-    pub fn new(tables: Arc<Tables>, peer: &Peer) -> Self {
-        Self { tables, connection: peer.id(), address: peer.address(), has_registered: false }
+    pub fn new(tables: Arc<Tables>, listener: Option<Arc<str>>, peer: &Peer) -> Self {
+        let (connection, address) = (peer.id(), peer.address());
+        Self { tables, listener, connection, address, has_registered: false }
     }
 
     fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
@@ -86,7 +101,14 @@ impl NameSession {
             code::REGISTER_BROKER => {
                 self.register(frame.header()?, frame.body, replies.to(frame.head()))?
             }
-            _ => self.tables.answer(frame, replies.to(frame.head()))?,
+            code::UPDATE_NAMESRV_CONFIG => {
+                let (tables, entries) = (self.tables.clone(), config::parse(frame.body)?);
+                let change = spawn_blocking(move || tables.config.change(&entries, |_| ()));
+                defer(frame.head(), frame.body.len(), replies, async {
+                    Ok(change.await.map_err(|it| Refusal::new(status::SYSTEM_ERROR, it))??)
+                });
+            }
+            _ => self.tables.answer(frame, self.listener.as_deref(), replies.to(frame.head()))?,
         }
         Ok(())
     }
@@ -97,7 +119,7 @@ impl NameSession {
         body: &[u8],
         reply: Reply<'_>,
     ) -> Result<(), Refusal> {
-        let Tables { config, routes, kv, .. } = &*self.tables;
+        let Tables { config, routes, kv, listeners, .. } = &*self.tables;
         let table = Registration::decode(&broker, body)?.topics;
         broker.complete |= config.read().registrations_are_complete;
         self.has_registered = true;
@@ -106,6 +128,12 @@ impl NameSession {
         if routes.write().register(&broker, table, self.connection, Instant::now())? {
             let RegisterBroker { cluster, broker_name, broker_id, address, .. } = &broker;
             tracing::info!(cluster, broker_name, broker_id, address, "a broker joined");
+            for (name, _) in listeners.iter().filter(|it| broker.listeners.get(&it.0).is_none()) {
+                tracing::warn!(
+                    "{address} has no listener {name}, so those clients get that address; \
+                     see its advertisedListeners"
+                );
+            }
             // The default name is the host's, so a second master on one machine does this.
             if let Some(holder) = holder {
                 tracing::warn!(
@@ -123,27 +151,47 @@ impl NameSession {
     fn change_kv(&self, request: Head, at: KvKey, value: Option<String>, replies: &mut Replies) {
         let held = at.namespace.len() + at.key.len() + value.as_ref().map_or(0, String::len);
         let change = self.tables.kv.clone().change(at.namespace, at.key, value);
-        replies.defer(held, async move {
-            let (outcome, mut frame) = (change.await, Vec::new());
-            let reply = Reply::new(request, &mut frame);
-            match outcome {
-                Ok(()) => reply.ok(&(), &[]),
-                Err(error) => reply.refuse(&Refusal::new(status::SYSTEM_ERROR, error)),
-            }
-            frame
+        defer(request, held, replies, async {
+            change.await.map_err(|error| Refusal::new(status::SYSTEM_ERROR, error))
         });
     }
 }
 
+fn defer(
+    request: Head,
+    held: usize,
+    replies: &mut Replies,
+    change: impl Future<Output = Result<(), Refusal>> + Send + 'static,
+) {
+    replies.defer(held, async move {
+        let (outcome, mut frame) = (change.await, Vec::new());
+        let reply = Reply::new(request, &mut frame);
+        match outcome {
+            Ok(()) => reply.ok(&(), &[]),
+            Err(refusal) => reply.refuse(&refusal),
+        }
+        frame
+    });
+}
+
 impl Tables {
     /// The requests that do not depend on who sends them.
-    fn answer(&self, frame: &Frame<'_>, reply: Reply<'_>) -> Result<(), Refusal> {
+    fn answer(
+        &self,
+        frame: &Frame<'_>,
+        listener: Option<&str>,
+        reply: Reply<'_>,
+    ) -> Result<(), Refusal> {
         let routes = &self.routes;
         match frame.head().code {
-            code::GET_ROUTE => reply.ok(&(), &self.route(frame.header()?, frame.head().version)?),
-            code::GET_CLUSTERS => send_json(reply, self.read(Routes::clusters)),
+            code::GET_ROUTE => {
+                reply.ok(&(), &self.route(frame.header()?, listener, frame.head().version)?)
+            }
+            code::GET_CLUSTERS => send_json(reply, self.read(|routes| routes.clusters(listener))),
             code::LIST_TOPICS => send_json(reply, self.read(|routes| routes.topics(None))),
-            code::LIST_SYSTEM_TOPICS => send_json(reply, self.read(Routes::system_topics)),
+            code::LIST_SYSTEM_TOPICS => {
+                send_json(reply, self.read(|it| it.system_topics(listener)))
+            }
             code::LIST_CLUSTER_TOPICS => {
                 let ListClusterTopics { cluster } = frame.header()?;
                 send_json(reply, self.read(|routes| routes.topics(Some(&cluster))));
@@ -190,11 +238,9 @@ impl Tables {
                 send_json(reply, Table { table: table.ok_or_else(|| no_kv("namespace"))? });
             }
             code::GET_NAMESRV_CONFIG => {
-                reply.ok(&(), self.config.read().to_properties().as_bytes())
-            }
-            code::UPDATE_NAMESRV_CONFIG => {
-                self.update_config(config::parse(frame.body)?)?;
-                reply.ok(&(), &[]);
+                let listen_port = self.address.port();
+                let config = NameServerConfig { listen_port, ..self.config.read().clone() };
+                reply.ok(&(), config.to_properties().as_bytes());
             }
             code => return Err(Refusal::unsupported(code)),
         }
@@ -206,8 +252,15 @@ impl Tables {
         query(&self.routes.read())
     }
 
-    fn route(&self, request: GetRoute<'_>, version: i32) -> Result<Vec<u8>, Refusal> {
-        let mut route = self.read(|routes| routes.route(request.topic)).ok_or_else(|| {
+    fn route(
+        &self,
+        request: GetRoute<'_>,
+        listener: Option<&str>,
+        version: i32,
+    ) -> Result<Vec<u8>, Refusal> {
+        let route = self.read(|routes| routes.route(request.topic, listener));
+        self.lookups[usize::from(route.is_some())].fetch_add(1, Ordering::Relaxed);
+        let mut route = route.ok_or_else(|| {
             // Applications and RocketMQ's own tools look for the first words.
             let cause = format_args!(
                 "No topic route info in name server for the topic: {:.255}",
@@ -224,7 +277,7 @@ impl Tables {
 
     /// A broker asks this before it first registers, so an unknown group is an empty one.
     fn replicas(&self, GetReplicas { cluster, broker_name }: GetReplicas) -> Replicas {
-        let known = self.read(|routes| routes.group(&broker_name));
+        let known = self.read(|routes| routes.group(&broker_name, None));
         let empty = BrokerGroup { addresses: Default::default(), name: broker_name, cluster };
         Replicas { group: known.unwrap_or(empty) }
     }
@@ -235,22 +288,6 @@ impl Tables {
             tracing::info!(broker_name = request.broker_name, wiped, "write permission changed");
         }
         topics as u64
-    }
-
-    /// Applies all of the entries or none.
-    fn update_config(&self, entries: Vec<(String, String)>) -> Result<(), Refusal> {
-        let mut config = self.config.write();
-        let mut updated = config.clone();
-        for (key, value) in entries {
-            if !NameServerConfig::LIVE_KEYS.contains(&key.as_str()) {
-                let live = NameServerConfig::LIVE_KEYS.join(" and ");
-                let cause = format_args!("{key:.64} cannot be set at run time; only {live} can");
-                return Err(Refusal::new(status::NO_PERMISSION, cause));
-            }
-            updated.set(&key, &value).map_err(|e| Refusal::new(status::INVALID_PARAMETER, e))?;
-        }
-        *config = updated;
-        Ok(())
     }
 }
 

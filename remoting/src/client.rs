@@ -5,11 +5,7 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream, ToSocketAddrs,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    net::ToSocketAddrs,
     sync::{Semaphore, mpsc, oneshot},
     task::AbortHandle,
     time::timeout,
@@ -21,6 +17,7 @@ use crate::{
     header::{Header, HeaderError},
     json::{self, BodyError},
     server::{Refusal, Reply},
+    tls::{self, ReadHalf, Stream, WriteHalf},
 };
 
 /// Further calls wait their turn, within their time limit.
@@ -100,21 +97,21 @@ pub struct Connection {
     turns: Semaphore,
     outgoing: mpsc::Sender<Vec<u8>>,
     task: AbortHandle,
-    pub(crate) dialer: Dialer,
+    dialer: Dialer,
 }
 
 impl Connection {
+    /// Without a signature or TLS.
     pub async fn open(address: impl ToSocketAddrs, limit: Duration) -> Result<Self, CallError> {
-        let connect = timeout(limit, TcpStream::connect(address)).await;
-        let stream =
-            connect.unwrap_or_else(|elapsed| Err(io::Error::new(io::ErrorKind::TimedOut, elapsed)));
-        let stream = stream.map_err(CallError::Connect)?;
-        stream.set_nodelay(true).map_err(CallError::Connect)?;
+        Dialer::default().open(address, limit).await
+    }
+
+    pub(crate) fn new(stream: Stream, dialer: Dialer) -> Self {
         let calls = Arc::default();
         let (outgoing, queued) = mpsc::channel(MAX_QUEUED_FRAMES);
         let task = tokio::spawn(run(stream, Arc::clone(&calls), outgoing.clone(), queued));
         let (turns, task) = (Semaphore::new(MAX_CALLS), task.abort_handle());
-        Ok(Self { calls, turns, outgoing, task, dialer: Dialer::default() })
+        Self { calls, turns, outgoing, task, dialer }
     }
 
     /// Sends a request and waits for its reply. Giving up on it leaves the connection usable.
@@ -188,12 +185,12 @@ impl Drop for Call<'_> {
 }
 
 async fn run(
-    stream: TcpStream,
+    stream: Stream,
     calls: Arc<Mutex<Calls>>,
     outgoing: mpsc::Sender<Vec<u8>>,
     mut queued: mpsc::Receiver<Vec<u8>>,
 ) {
-    let (reader, writer) = stream.into_split();
+    let (reader, writer) = tokio::io::split(stream);
     let ended = tokio::select! {
         ended = read(reader, &calls, &outgoing) => ended,
         ended = write(writer, &mut queued) => ended,
@@ -204,25 +201,22 @@ async fn run(
     calls.waiting.clear();
 }
 
-async fn write(
-    mut writer: OwnedWriteHalf,
-    queued: &mut mpsc::Receiver<Vec<u8>>,
-) -> Result<(), Closed> {
+async fn write(mut writer: WriteHalf, queued: &mut mpsc::Receiver<Vec<u8>>) -> Result<(), Closed> {
     while let Some(frame) = queued.recv().await {
-        writer.write_all(&frame).await?;
+        tls::send(&mut writer, &frame).await?;
     }
     Ok(())
 }
 
 async fn read(
-    mut reader: OwnedReadHalf,
+    mut reader: ReadHalf,
     calls: &Mutex<Calls>,
     outgoing: &mpsc::Sender<Vec<u8>>,
 ) -> Result<(), Closed> {
     let mut buffer = Vec::new();
     loop {
         buffer.reserve(READ_LEN);
-        if reader.read_buf(&mut buffer).await? == 0 {
+        if tls::receive(&mut reader, &mut buffer).await? == 0 {
             return Ok(());
         }
         let mut frames = Frames::new(&mut buffer);

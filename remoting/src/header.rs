@@ -2,7 +2,10 @@
 
 use apogee_common::{
     GroupName, LogOffset, MessageId, Permission, QueueId, QueueOffset, Timestamp, TopicName,
-    config::{listeners::{ADVERTISED, Listeners}, syntax::Syntax},
+    config::{
+        listeners::{ADVERTISED, Listeners},
+        syntax::Syntax,
+    },
 };
 
 use crate::frame::FieldWriter;

@@ -6,6 +6,7 @@
 //! - [`protocol`]: the codes, and the type of each request and reply.
 //! - [`server`]: accepts connections and hands their frames to a [`server::Session`].
 //! - [`client`]: makes calls on a connection.
+//! - [`tls`]: encrypts either end.
 
 pub mod client;
 mod dialer;
@@ -14,5 +15,6 @@ pub mod header;
 pub mod json;
 pub mod protocol;
 pub mod server;
+pub mod tls;
 
 pub use dialer::Dialer;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use apogee_common::{LogOffset, QueueOffset};
 
 use crate::{
-    ReadError, Store, WriteError,
+    ReadError, Retention, Store, WriteError,
     checkpoint::Checkpoints,
     disk::{Doing, FileError},
     queue::Edge,
@@ -22,9 +22,15 @@ pub enum ExpireError {
 }
 
 impl Store {
+    /// How often it is checked stays as it is.
+    pub fn change_retention(&self, change: impl FnOnce(&mut Retention)) {
+        change(&mut self.retention.lock());
+    }
+
     /// Removes the segments that retention lets go at `now`, which is at this local `hour`.
     pub fn expire(&self, now: SystemTime, hour: u8) -> Result<(), ExpireError> {
-        self.expire_if(self.retention.hours.contains(&hour), now)
+        let is_the_hour = self.retention.lock().hours.contains(&hour);
+        self.expire_if(is_the_hour, now)
     }
 
     /// The same, whatever the hour.
@@ -78,7 +84,7 @@ impl Store {
         now: SystemTime,
         is_the_hour: bool,
     ) -> Result<LogOffset, FileError> {
-        let (rules, mut start) = (&self.retention, self.log.start());
+        let (rules, mut start) = (self.retention.lock().clone(), self.log.start());
         let percent = self.disk_usage()?.percent();
         let is_time = is_the_hour || percent > rules.hurry_percent;
         let removable = self.log.base(checkpoint);
@@ -131,7 +137,8 @@ impl Store {
     /// reserve and for the next segment.
     pub fn check_space(&self) -> Result<(), WriteError> {
         let check = || -> Result<Option<String>, FileError> {
-            let (percent, limit) = (self.disk_usage()?.percent(), self.retention.refuse_percent);
+            let (percent, limit) =
+                (self.disk_usage()?.percent(), self.retention.lock().refuse_percent);
             if percent > limit {
                 return Ok(Some(format!(
                     "{percent} % is used, and diskSpaceWarningLevelRatio is {limit}"

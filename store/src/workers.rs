@@ -130,7 +130,8 @@ fn indexer(store: &Store) {
 fn keeper(store: &Store) {
     let mut errors = [(); 3].map(|()| Errors::default());
     let (mut checkpointed, mut expired) = ((Instant::now(), LogOffset(0)), Instant::now());
-    while store.bells.keeper.wait(KEEPER_PERIOD.min(store.retention.check_every)) {
+    let check_every = store.retention.lock().check_every;
+    while store.bells.keeper.wait(KEEPER_PERIOD.min(check_every)) {
         errors[0].report("check the disk", store.check_space());
         let appended = store.marks.appended.get();
         store.log.cool(LogOffset(appended.0.saturating_sub(store.hot_bytes)));
@@ -142,7 +143,7 @@ fn keeper(store: &Store) {
             errors[1].report("take a checkpoint", store.checkpoint());
             checkpointed = (Instant::now(), appended);
         }
-        if expired.elapsed() >= store.retention.check_every {
+        if expired.elapsed() >= check_every {
             let hour = jiff::ZonedDateTime::now().hour() as u8;
             errors[2].report("expire segments", store.expire(SystemTime::now(), hour));
             expired = Instant::now();

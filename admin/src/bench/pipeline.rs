@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use apogee_remoting::Dialer;
 use apogee_remoting::frame::{Frame, Frames};
+use apogee_remoting::tls::Blocking;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
@@ -75,7 +76,7 @@ impl Pipeline {
     /// Opens a connection with so many slots. All are opened before the first request.
     pub fn open(&mut self, broker: usize, address: SocketAddr, slots: usize) -> Result<(), Error> {
         let connection = self.links.len();
-        let opened = Link::open(address, &self.poll, Token(connection));
+        let opened = Link::open(address, &self.slots.dialer, &self.poll, Token(connection));
         self.links.push(opened.map_err(|source| Error::Connection { address, source })?);
         let first = self.slots.all.len();
         let slot = |index| Slot { index, broker, opaque: index as i32, connection, sent_at: None };
@@ -120,7 +121,7 @@ impl Pipeline {
         for event in &self.events {
             let link = &mut self.links[event.token().0];
             // Readiness is reported once, so read until the socket is drained, or to its end.
-            let mut more = event.is_readable() || event.is_error();
+            let mut more = event.is_readable() || event.is_error() || link.is_encrypted;
             while more {
                 more = link.read()? || event.is_read_closed();
                 link.take_replies(&mut self.slots, work)?;
@@ -180,7 +181,9 @@ impl Slots {
 
 struct Link {
     address: SocketAddr,
-    stream: TcpStream,
+    stream: Box<dyn Blocking>,
+    /// A short read from it does not mean that the socket is drained.
+    is_encrypted: bool,
     inbox: Vec<u8>,
     received: usize,
     outbox: Vec<u8>,
@@ -188,14 +191,23 @@ struct Link {
 }
 
 impl Link {
-    fn open(address: SocketAddr, poll: &Poll, token: Token) -> io::Result<Self> {
+    fn open(address: SocketAddr, dialer: &Dialer, poll: &Poll, token: Token) -> io::Result<Self> {
         let stream = std::net::TcpStream::connect_timeout(&address, PATIENCE)?;
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
-        let inbox = vec![0; READ_SIZE];
-        Ok(Self { address, stream, inbox, received: 0, outbox: Vec::new(), written: 0 })
+        let (stream, inbox) = (dialer.wrap(stream, address)?, vec![0; READ_SIZE]);
+        let is_encrypted = dialer.encrypts();
+        Ok(Self {
+            address,
+            stream,
+            is_encrypted,
+            inbox,
+            received: 0,
+            outbox: Vec::new(),
+            written: 0,
+        })
     }
 
     /// Reads once, and says whether the socket may hold more.
@@ -207,9 +219,9 @@ impl Link {
         match self.stream.read(&mut self.inbox[self.received..]) {
             Ok(0) => return Err(Error::Closed(self.address)),
             Ok(len) => self.received += len,
-            Err(error) => self.unless_blocked(error)?,
+            Err(error) => return self.unless_blocked(error).map(|()| false),
         }
-        Ok(self.received == self.inbox.len())
+        Ok(self.is_encrypted || self.received == self.inbox.len())
     }
 
     fn take_replies(&mut self, slots: &mut Slots, work: &mut impl Workload) -> Result<(), Error> {
@@ -241,6 +253,7 @@ impl Link {
                 }
             }
         }
+        self.stream.flush().or_else(|error| self.unless_blocked(error))?;
         // Waiting for half keeps the copying linear when large requests trickle out.
         if self.written >= self.outbox.len() / 2 {
             self.outbox.drain(..self.written);

@@ -3,6 +3,7 @@
 //! A command is a struct of flags, a method that runs an operation and shows its result on an
 //! `Output`, and a line in the table below.
 
+mod accounts;
 mod brokers;
 mod clients;
 mod completions;
@@ -50,6 +51,8 @@ pub enum Error {
     Operation(#[from] operations::Error),
     #[error(transparent)]
     Bench(#[from] bench::Error),
+    #[error(transparent)]
+    Dialer(#[from] apogee_client::DialerError),
     #[error("cannot print: {0}")]
     Print(#[from] io::Error),
     #[error("{}: {cause}", path.display())]
@@ -230,6 +233,15 @@ commands! {
     GetNamesrvConfig(name_servers::GetConfig) => run,
     /// Change a key of running name servers
     UpdateNamesrvConfig(name_servers::UpdateConfig) => run,
+    /// Create an account on brokers, or change it
+    UpdateAclConfig(accounts::Update) => run,
+    /// Delete an account from brokers
+    #[command(visible_alias = "deleteAclConfig")]
+    DeleteAccessConfig(accounts::Delete) => run,
+    /// Replace brokers' list of hosts that need no account
+    UpdateGlobalWhiteAddr(accounts::WhiteList) => run,
+    /// List brokers' access files, and how often each was changed
+    ClusterAclConfigVersion(accounts::Versions) => run,
     /// Load a cluster and report rates and latency percentiles
     Bench(bench::Args) => run,
     /// Print a script that completes commands and flags in a shell

@@ -1,5 +1,6 @@
 //! Operations on a cluster, as methods of [`Admin`]. What they return can be serialised.
 
+mod accounts;
 mod answers;
 mod brokers;
 mod clients;

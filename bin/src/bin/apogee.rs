@@ -9,6 +9,7 @@ use std::{
 use apogee::{Outcome, Setup, StopSignals};
 use apogee_broker::{Broker, OpenError, StartError, config::BrokerConfig};
 use apogee_controller::{Controller, ControllerConfig, Node, StoreError};
+use apogee_monitor::{MetricsConfig, Monitor};
 use apogee_namesrv::{NameServer, NameServerConfig};
 use clap::Parser;
 use tokio::time::timeout;
@@ -38,12 +39,14 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Outcome {
-    Setup::read(None)?.start_logging("apogee")?;
+    let setup = Setup::read(None)?;
+    let (tls, metrics) = (setup.tls.clone(), setup.start_logging("apogee")?);
     let loopback = Ipv4Addr::LOCALHOST;
     let name_server = NameServerConfig {
         bind_address: loopback.into(),
         listen_port: args.namesrv_port,
         kv_config_path: args.data.join("namesrv/kvConfig.json"),
+        tls: tls.clone(),
         ..NameServerConfig::default()
     };
     let beside = if args.namesrv_port == 0 { 0 } else { args.namesrv_port.wrapping_add(2) };
@@ -54,6 +57,7 @@ fn run(args: Args) -> Outcome {
         store_path: args.data.join("controller"),
         // There is no better copy than the only one.
         allows_unclean: true,
+        tls: tls.clone(),
         ..ControllerConfig::default()
     };
     let broker = BrokerConfig {
@@ -66,19 +70,22 @@ fn run(args: Args) -> Outcome {
         // This is someone's workstation: take little of its disk, and work however full it is.
         mapped_file_size_commit_log: 128 << 20,
         disk_space_warning_level_ratio: 100,
+        tls,
         ..BrokerConfig::default()
     };
     let runtime = apogee::broker_runtime(broker.server_selector_threads)?;
-    runtime.block_on(serve(name_server, controller, broker, &args.data))
+    runtime.block_on(serve(name_server, controller, broker, metrics, &args.data))
 }
 
 async fn serve(
     name_server: NameServerConfig,
     controller: ControllerConfig,
     broker: BrokerConfig,
+    metrics: MetricsConfig,
     data: &Path,
 ) -> Outcome {
     let mut stop = StopSignals::listen()?;
+    let monitor = Monitor::start(metrics, broker.bind_address).await?;
     let name_server = NameServer::start(name_server).await.map_err(|error| match error {
         apogee_namesrv::StartError::Listen(_) => {
             format!("{error}; stop what uses it, or set --namesrv-port")
@@ -104,6 +111,7 @@ async fn serve(
         StartError::Open(OpenError::Locked(_)) => in_use(),
         _ => error.to_string(),
     })?;
+    monitor.watch([name_server.probe(), controller.probe(), broker.probe()]);
     if timeout(ELECTION_PATIENCE, broker.became_master()).await.is_err() {
         tracing::warn!("the broker has not been made master, so it takes no messages yet");
     }

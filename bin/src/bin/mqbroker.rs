@@ -2,7 +2,8 @@ use std::{env, path::PathBuf, process::ExitCode};
 
 use apogee::{Outcome, Setup, StopSignals};
 use apogee_broker::{Broker, config::BrokerConfig};
-use apogee_common::config::Settings;
+use apogee_common::config::{Changeable, Settings};
+use apogee_monitor::{MetricsConfig, Monitor};
 use clap::Parser;
 
 /// Runs a broker
@@ -26,23 +27,26 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Outcome {
     let mut setup = Setup::read(args.config.as_deref())?;
-    let mut config: BrokerConfig = setup.settings()?;
+    let mut config = BrokerConfig { tls: setup.tls.clone(), ..setup.settings()? };
     let from_environment = env::var("NAMESRV_ADDR").ok().filter(|_| config.namesrv_addr.is_empty());
     let given = args.name_servers.map(|list| ("-n", list));
     if let Some((source, list)) = given.or(from_environment.map(|list| ("NAMESRV_ADDR", list))) {
         config.set("namesrvAddr", &list).map_err(|error| format!("{source}: {error}"))?;
     }
     if args.print {
-        return setup.print(&config.to_properties());
+        return setup.print(&config.in_force()?.to_properties());
     }
-    setup.start_logging("broker")?;
-    apogee::broker_runtime(config.server_selector_threads)?.block_on(serve(config))
+    let metrics = setup.start_logging("broker")?;
+    apogee::broker_runtime(config.server_selector_threads)?.block_on(serve(config, metrics))
 }
 
-async fn serve(config: BrokerConfig) -> Outcome {
+async fn serve(config: BrokerConfig, metrics: MetricsConfig) -> Outcome {
     let mut stop = StopSignals::listen()?;
-    let (name, name_servers) = (config.broker_name.clone(), config.namesrv_addr.join(";"));
+    let (name, name_servers) =
+        (config.broker_name.clone(), config.in_force()?.namesrv_addr.join(";"));
+    let monitor = Monitor::start(metrics, config.bind_address).await?;
     let broker = Broker::start(config).await?;
+    monitor.watch([broker.probe()]);
     let name_servers = if name_servers.is_empty() { "not set" } else { &name_servers };
     // Scripts written for RocketMQ wait for these words.
     let address = broker.address();

@@ -1,8 +1,9 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use apogee::{Outcome, Setup, StopSignals};
-use apogee_common::config::Settings;
+use apogee_common::config::{Changeable, Settings};
 use apogee_controller::{Controller, ControllerConfig};
+use apogee_monitor::Monitor;
 use clap::Parser;
 
 /// Runs one node of a controller, which elects the masters of broker groups
@@ -24,13 +25,15 @@ fn main() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 async fn run(args: Args) -> Outcome {
     let mut setup = Setup::read(args.config.as_deref())?;
-    let config: ControllerConfig = setup.settings()?;
+    let config = ControllerConfig { tls: setup.tls.clone(), ..setup.settings()? };
     if args.print {
-        return setup.print(&config.to_properties());
+        return setup.print(&config.in_force()?.to_properties());
     }
-    setup.start_logging("controller")?;
+    let metrics = setup.start_logging("controller")?;
     let mut stop = StopSignals::listen()?;
+    let monitor = Monitor::start(metrics, config.bind_address).await?;
     let controller = Controller::start(config).await?;
+    monitor.watch([controller.probe()]);
     // Scripts written for RocketMQ wait for these words.
     let address = controller.address();
     apogee::announce(format_args!("The Controller Server boot success. address {address}"))?;

@@ -1,8 +1,9 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use apogee::{Outcome, Setup, StopSignals};
-use apogee_common::config::Settings;
+use apogee_common::config::{Changeable, Settings};
 use apogee_controller::{Controller, ControllerConfig};
+use apogee_monitor::Monitor;
 use apogee_namesrv::{NameServer, NameServerConfig};
 use clap::Parser;
 
@@ -25,24 +26,30 @@ fn main() -> ExitCode {
 #[tokio::main(worker_threads = 2)]
 async fn run(args: Args) -> Outcome {
     let mut setup = Setup::read(args.config.as_deref())?;
-    let config: NameServerConfig = setup.settings()?;
-    let controller: Option<ControllerConfig> =
-        config.enable_controller.then(|| setup.settings()).transpose()?;
+    let config = NameServerConfig { tls: setup.tls.clone(), ..setup.settings()? };
+    let controller = config.enable_controller.then(|| setup.settings()).transpose()?;
+    let controller = controller.map(|own| ControllerConfig { tls: setup.tls.clone(), ..own });
     if args.print {
-        let own = config.to_properties();
-        let others = controller.map(|config| config.to_properties()).unwrap_or_default();
+        let own = config.in_force()?.to_properties();
+        let others = controller.map(|config| config.in_force()).transpose()?;
+        let others = others.map(|config| config.to_properties()).unwrap_or_default();
         let others = others.split_inclusive('\n').filter(|line| !own.contains(line));
         return setup.print(&format!("{own}{}", others.collect::<String>()));
     }
-    setup.start_logging("namesrv")?;
+    let metrics = setup.start_logging("namesrv")?;
     let mut stop = StopSignals::listen()?;
+    let monitor = Monitor::start(metrics, config.bind_address).await?;
     let server = NameServer::start(config).await?;
     let controller = match controller {
         Some(config) => Some(Controller::start(config).await?),
         None => None,
     };
+    monitor.watch(controller.iter().map(Controller::probe).chain([server.probe()]));
     // Scripts written for RocketMQ wait for these words.
     let mut news = format!("The Name Server boot success. address {}", server.address());
+    for (name, address) in server.listeners() {
+        news += &format!(" {name} {address}");
+    }
     if let Some(address) = controller.as_ref().map(Controller::address) {
         news += &format!("\nThe ControllerManager boot success. address {address}");
     }

@@ -91,7 +91,8 @@ impl User {
             RecallHandle { topic: topic.parse().unwrap(), broker_name, due, unique_key, offset };
         let (handle, receipt) = (handle.to_string(), "0 1 1 0 0 broker-a 0 0");
         let numbers = "queueId queueOffset offset commitOffset sysFlag flag bornTimestamp timestamp \
-                       beginTimestamp endTimestamp delayLevel pollTime initMode dueTime commitLogOffset";
+                       beginTimestamp endTimestamp delayLevel pollTime initMode dueTime commitLogOffset \
+                       index count";
         let mut fields = Vec::from_iter(numbers.split_whitespace().map(|key| (key, "0")));
         fields.extend(["maxMsgNums", "maxNum", "limit", "invisibleTime"].map(|key| (key, "1")));
         fields.extend(["consumerGroup", "group", "producerGroup"].map(|key| (key, "billing")));

@@ -29,7 +29,12 @@ fn send(admin: &Mqadmin, topic: &str, body: &str) -> String {
 }
 
 /// A broker whose first listener is a socket that never answers, and whose second is its own port.
-fn behind_a_wall(folder: &Folder, name: &str, ip: &str, name_server: &str) -> (Process, TcpListener) {
+fn behind_a_wall(
+    folder: &Folder,
+    name: &str,
+    ip: &str,
+    name_server: &str,
+) -> (Process, TcpListener) {
     let wall = TcpListener::bind("127.0.0.1:0").unwrap();
     wall.set_nonblocking(true).unwrap();
     let inside = wall.local_addr().unwrap();
@@ -89,10 +94,12 @@ fn one_socket_serves_both_families_and_stores_a_mapped_peer_as_ipv4() {
 fn every_list_takes_bracketed_addresses() {
     let folder = Folder::new();
     let name_server = Process::serve(&mut folder.mqnamesrv("bindAddress=[::1]"));
-    let controller =
-        Process::serve(&mut folder.mqcontroller("bindAddress=::1 controllerDLegerPeers=n0-[::1]:0"));
+    let controller = Process::serve(
+        &mut folder.mqcontroller("bindAddress=::1 controllerDLegerPeers=n0-[::1]:0"),
+    );
     let address = |server: &Process| format!("[::1]:{}", port_after(server, "[::1]"));
-    let (admin, controllers) = (Mqadmin(format!("{};", address(&name_server))), address(&controller));
+    let (admin, controllers) =
+        (Mqadmin(format!("{};", address(&name_server))), address(&controller));
     let start = |name: &str, store: &str, keys: &str| {
         let usual = format!("bindAddress=::1 brokerIP1=::1 namesrvAddr={}", admin.0);
         let keys = format!("{usual} brokerName={name} storePathRootDir={store} {keys}");
@@ -108,7 +115,8 @@ fn every_list_takes_bracketed_addresses() {
     let elect = format!("electMaster -a {controllers} -c DefaultCluster -bn elected -b 2");
     until(|| attempt(&mut admin.command(&elect)).is_ok());
     drop(first);
-    admin.comes_to_show("clusterList", &[&format!("DefaultCluster elected 0 {}", address(&second))]);
+    admin
+        .comes_to_show("clusterList", &[&format!("DefaultCluster elected 0 {}", address(&second))]);
     admin.shows(&format!("queryMsgById -i {id}"), &["Born Host: [::1]:", "Message Body: six"]);
 
     let master = start("fixed", "f1", "");

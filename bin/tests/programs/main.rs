@@ -2,16 +2,21 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of the fixture fails its test")]
 
-mod addresses;
 mod access;
+mod addresses;
+mod changes;
 mod cluster;
 mod controller;
 mod delivery;
+mod doctor;
 mod fixture;
 mod logs;
+mod metrics;
 mod mqadmin;
 mod mqshutdown;
 mod name_server;
 mod packages;
+mod scripting;
 mod starting;
 mod stopping;
+mod tls;

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use crate::fixture::*;
 
 /// With the topic `orders`, which has two queues.
-fn start(folder: &Folder) -> (Process, Mqadmin) {
+pub fn start(folder: &Folder) -> (Process, Mqadmin) {
     let apogee = Process::serve(&mut folder.apogee());
     let admin = Mqadmin(apogee.address());
     until(|| admin.holders("TBW102") == ["broker-a"]);
@@ -29,15 +29,22 @@ async fn call<'h>(connection: &Connection, code: i32, header: &impl Header<'h>, 
     assert_eq!(reply.code, 0, "{}", reply.remark);
 }
 
-/// A member of the group `billing`, for as long as the connection is kept.
-async fn member(apogee: &Process, id: &str, topic: &str, tags: &str) -> Connection {
+/// A member of the group `billing` and a producer of `shop`, for as long as the connection is kept.
+pub async fn member(broker: &str, id: &str, topic: &str, tags: &str) -> Connection {
     let beat = format!(
-        r#"{{"clientID":"{id}","consumerDataSet":[{{"groupName":"billing",
+        r#"{{"clientID":"{id}","producerDataSet":[{{"groupName":"shop"}}],
+            "consumerDataSet":[{{"groupName":"billing",
             "consumeType":"CONSUME_PASSIVELY","messageModel":"CLUSTERING",
             "subscriptionDataSet":[{{"topic":"{topic}","subString":"{tags}"}}]}}]}}"#
     );
-    let connection = Connection::open(&apogee.addresses()[1], PATIENCE).await.unwrap();
+    let connection = Connection::open(broker, PATIENCE).await.unwrap();
     call(&connection, code::HEARTBEAT, &(), beat.as_bytes()).await;
+    connection
+}
+
+/// The same, once its group has a route.
+pub async fn routed_member(apogee: &Process, id: &str, topic: &str, tags: &str) -> Connection {
+    let connection = member(&apogee.addresses()[1], id, topic, tags).await;
     until(|| !Mqadmin(apogee.address()).holders("%RETRY%billing").is_empty());
     connection
 }
@@ -117,7 +124,7 @@ fn a_group_is_stopped_and_the_broker_is_drained() {
 
     admin.refuses(
         "updateBrokerConfig -c DefaultCluster -k storePathRootDir -v x",
-        "only brokerPermission",
+        "cannot be set at run time",
     );
     admin.lines("updateBrokerConfig -c DefaultCluster -k brokerPermission -v 4");
     until(|| admin.lines("topicRoute -t orders -l")[1].ends_with(" 2 2 4"));
@@ -129,7 +136,7 @@ fn a_group_is_stopped_and_the_broker_is_drained() {
 async fn consumer_progress_names_the_one_message_that_is_never_finished() {
     let folder = Folder::new();
     let (apogee, admin) = start(&folder);
-    let connection = member(&apogee, "worker", "orders", "*").await;
+    let connection = routed_member(&apogee, "worker", "orders", "*").await;
     let send = async |n: u32| {
         let mut properties = Vec::new();
         properties::push(&mut properties, properties::KEYS, format!("order-{n}").as_bytes());
@@ -184,9 +191,11 @@ async fn consumer_progress_names_the_one_message_that_is_never_finished() {
 async fn a_subscription_conflict_is_logged_and_shown_with_the_queue_locks() {
     let folder = Folder::new();
     let (apogee, admin) = start(&folder);
-    let holder = member(&apogee, "a", "orders", "paid").await;
-    let _others =
-        [member(&apogee, "b", "orders", "*").await, member(&apogee, "c", "refunds", "*").await];
+    let holder = routed_member(&apogee, "a", "orders", "paid").await;
+    let _others = [
+        routed_member(&apogee, "b", "orders", "*").await,
+        routed_member(&apogee, "c", "refunds", "*").await,
+    ];
     let lock = r#"{"consumerGroup":"billing","clientId":"a",
                    "mqSet":[{"topic":"orders","brokerName":"broker-a","queueId":1}]}"#;
     call(&holder, code::LOCK_QUEUES, &(), lock.as_bytes()).await;

@@ -54,7 +54,8 @@ fn status(command: &mut Command) -> Option<i32> {
 fn it_returns_once_the_role_has_stopped_cleanly_and_leaves_the_other_roles() {
     let ours = Installation::new();
     let servers = ours.folder.servers("");
-    let servers = servers.map(|(role, usual)| (role, Process::serve(&mut ours.server(role, &usual))));
+    let servers =
+        servers.map(|(role, usual)| (role, Process::serve(&mut ours.server(role, &usual))));
     for (role, mut server) in servers {
         assert!(server.is_running());
         let said = printed(&mut ours.mqshutdown(role));

@@ -33,11 +33,12 @@ fn operate(folder: &Folder, launch: &str, conf: &str, home: &str) {
         run(&format!("mqcontroller -c {conf}/controller/controller-standalone.conf"));
     let controller =
         Process::serve(mqcontroller.env("APOGEE_controllerDLegerPeers", "n0-127.0.0.1:0"));
-    let broker = Process::serve(run(&format!("mqbroker -n {address} -c {conf}/broker.conf")).envs([
-        ("APOGEE_listenPort", "0"),
-        ("APOGEE_mappedFileSizeCommitLog", "1048576"),
-        ("APOGEE_diskSpaceWarningLevelRatio", "100"),
-    ]));
+    let broker =
+        Process::serve(run(&format!("mqbroker -n {address} -c {conf}/broker.conf")).envs([
+            ("APOGEE_listenPort", "0"),
+            ("APOGEE_mappedFileSizeCommitLog", "1048576"),
+            ("APOGEE_diskSpaceWarningLevelRatio", "100"),
+        ]));
 
     until(|| attempt(&mut run(&format!("mqadmin topicRoute -n {address} -t broker-a"))).is_ok());
     printed(run(&format!("mqadmin sendMessage -n {address} -t broker-a -p")).arg(launch));
@@ -63,7 +64,8 @@ fn verify_units(folder: &Folder, units: &str, (from, to): (&str, &str)) {
         printed(line(folder, &moved).arg("-p"));
 
         fs::write(folder.join(&name), unit.replace(start, &moved)).unwrap();
-        let mut verify = Process::spawn(line(folder, "systemd-analyze verify").arg(folder.join(&name)));
+        let mut verify =
+            Process::spawn(line(folder, "systemd-analyze verify").arg(folder.join(&name)));
         // A misspelt setting is only a warning, and the host's own units may have some.
         assert!(verify.wait().success() && !verify.log().contains(&name), "{}", verify.log());
     }
@@ -111,7 +113,8 @@ fn os_sh_raises_limits_once_and_lowers_none() {
     };
     let kept = ["etc/sysctl.d/60-apogee.conf", "etc/security/limits.d/90-apogee.conf"];
     let state = || {
-        [backlog, maps, kept[0], kept[1]].map(|it| fs::read_to_string(root.join(it)).unwrap_or_default())
+        [backlog, maps, kept[0], kept[1]]
+            .map(|it| fs::read_to_string(root.join(it)).unwrap_or_default())
     };
     assert!(printed(os_sh().arg("--dry-run")).contains("net.core.somaxconn: 128 -> 4096"));
     assert!(attempt(os_sh().arg("--dryrun")).unwrap_err().contains("usage"));
@@ -119,7 +122,8 @@ fn os_sh_raises_limits_once_and_lowers_none() {
     for _ in 0..2 {
         fs::write(root.join(backlog), "128\n").unwrap();
         printed(&mut os_sh());
-        let raised = ["4096\n", "1048576\n", "net.core.somaxconn = 4096\n", "* hard nofile 524288\n"];
+        let raised =
+            ["4096\n", "1048576\n", "net.core.somaxconn = 4096\n", "* hard nofile 524288\n"];
         assert_eq!(state(), raised);
     }
 }

@@ -96,7 +96,9 @@ fn the_samples_load_without_a_warning_and_stay_on_loopback() {
     assert!(samples.iter().any(|sample| sample.ends_with("quick-start/namesrv.conf")));
     for sample in samples {
         let path = match sample.file_name().unwrap().to_str().unwrap() {
-            name if name.ends_with(".service") || name.ends_with(".yaml") => continue,
+            name if [".service", ".yaml", ".yml", ".json"].iter().any(|it| name.ends_with(it)) => {
+                continue;
+            }
             name if name.starts_with("broker") => MQBROKER,
             name if name.starts_with("namesrv") => MQNAMESRV,
             name if name.starts_with("controller") => env!("CARGO_BIN_EXE_mqcontroller"),
@@ -142,7 +144,7 @@ fn a_promise_that_would_not_be_kept_or_a_bad_value_stops_the_start() {
     }
     refused(&mut folder.mqbroker("autoCreateTopicEnable=yes"), "mqbroker.conf:1");
     refused(folder.run(MQBROKER).args(["-p", "-c", "absent.conf"]), "absent.conf");
-    refused(&mut folder.mqnamesrv("aclEnable=true"), "aclEnable");
+    refused(folder.mqnamesrv("aclEnable=true").env("ROCKETMQ_HOME", "."), "plain_acl.yml");
     assert!(!folder.join("store").exists());
 }
 

@@ -11,7 +11,6 @@ const NO_CONTROLLER: &str = "controller mode needs controllerAddr";
 const TOO_MANY: &str = "it is more than totalReplicas";
 const SHORT_TIMEOUT: &str = "controllerHeartBeatTimeoutMills must be at least twice as long";
 const NO_ACL_2: &str = "this broker has no ACL 2.0; use aclEnable and plain_acl.yml";
-const NO_TLS: &str = "this broker has no TLS; remove the key to run it in plain text";
 const NO_PLUG_INS: &str = "this broker runs no store plug-in, so nothing would be archived before \
                            it expires; remove the key to accept that";
 const ONE_FOLDER: &str = "RocketMQ reads a comma as a list of folders, but the log is kept in one";
@@ -27,7 +26,6 @@ impl BrokerConfig {
         let refusals = [
             ("authenticationEnabled", self.authentication_enabled, NO_ACL_2),
             ("authorizationEnabled", self.authorization_enabled, NO_ACL_2),
-            ("useTLS", self.use_tls, NO_TLS),
             ("enableDLegerCommitLog", self.enable_dledger_commit_log, NO_DLEDGER),
             ("brokerRole", !is_elected && is_slave && self.broker_id < 1, SLAVE_ID),
             ("brokerId", !is_elected && !is_slave && self.broker_id != 0, MASTER_ID),

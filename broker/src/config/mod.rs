@@ -15,7 +15,8 @@ use apogee_common::config::syntax::{
     Choice, DelayLevels, FLAG, FilePath, HOST, HOST_AND_PORT, HourOfDay, Hours, Ip, List, Millis,
     NAME, Number, Optional, PermissionBits, Seconds,
 };
-use apogee_common::config::{rocketmq_home, user_home};
+use apogee_common::config::tls::TlsConfig;
+use apogee_common::config::{Changeable, rocketmq_home, user_home};
 use apogee_common::{Permission, TopicSettings};
 use apogee_remoting::protocol::pop::ConsumeMode;
 
@@ -230,8 +231,25 @@ apogee_common::settings! {
         "enableDLegerCommitLog" => enable_dledger_commit_log: bool = false, FLAG;
         "authenticationEnabled" => authentication_enabled: bool = false, FLAG;
         "authorizationEnabled" => authorization_enabled: bool = false, FLAG;
-        "useTLS" => use_tls: bool = false, FLAG;
         "messageStorePlugIn" => message_store_plug_in: Option<String> = None, Optional(NAME);
+    }
+    with { tls: TlsConfig }
+}
+
+impl Changeable for BrokerConfig {
+    const LIVE_KEYS: &[&str] = &[
+        "brokerPermission",
+        "namesrvAddr",
+        "autoCreateTopicEnable",
+        "autoCreateSubscriptionGroup",
+        "slaveReadEnable",
+        "fileReservedTime",
+        "deleteWhen",
+        "diskMaxUsedSpaceRatio",
+    ];
+
+    fn changes_path(&self) -> PathBuf {
+        self.store_path_root_dir.join("changed.toml")
     }
 }
 

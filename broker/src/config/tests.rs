@@ -48,7 +48,6 @@ fn promises_that_are_not_kept_are_refused_with_their_line() {
     for setting in [
         "authenticationEnabled=true",
         "authorizationEnabled=true",
-        "useTLS=true",
         "brokerRole=SLAVE",
         "brokerId=1",
         "enableControllerMode=true",
@@ -76,7 +75,8 @@ fn the_first_listener_is_the_brokers_own_address() {
     ] {
         assert_eq!(addresses(text), expected, "{text}");
     }
-    let overrides = |text| load(&format!("advertisedListeners=in:a:1\n{text}")).overrides_broker_ip1();
+    let overrides =
+        |text| load(&format!("advertisedListeners=in:a:1\n{text}")).overrides_broker_ip1();
     assert_eq!(["", "brokerIP1=a", "brokerIP1=b"].map(overrides), [false, false, true]);
 }
 

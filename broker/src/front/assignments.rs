@@ -41,7 +41,8 @@ pub fn set_mode(p: &Capabilities, request: SetConsumeMode) -> Result<Changed, Re
 /// Java would divide the queues itself for good.
 pub async fn assign(parts: Arc<Capabilities>, request: GetAssignments) -> Answered {
     let strategy = Strategy::named(&request.strategy)?;
-    let route = parts.cluster.route(&request.topic).await.ok();
+    let cluster = parts.cluster.lock().clone();
+    let route = cluster.route(&request.topic).await.ok();
     json(&Assignments { queues: route.and_then(|route| divide(&parts, &request, strategy, route)) })
 }
 

@@ -155,19 +155,20 @@ impl Session {
                 .settled(changed(settings::update_group(&p.groups, &p.store, body(frame)?)?, ())),
             code::DELETE_GROUP => call.changing(frame.header()?, consumers::delete_group),
             code::GET_ALL_GROUPS => call.blocking((), |p, ()| settings::all_groups(&p.store)),
-            code::GET_BROKER_CONFIG => call.now(settings::config(&p.config, &p.topics, &p.store)?),
+            code::GET_BROKER_CONFIG => call.now(settings::config(p)?),
             code::UPDATE_BROKER_CONFIG => {
-                settings::update_config(&p.config, &p.topics, frame.body)?;
-                let parts = self.parts.clone();
+                let (parts, turns, body) =
+                    (self.parts.clone(), self.blocking.clone(), frame.body.into());
                 call.later(async move {
+                    let own = parts.clone();
+                    answer::off_reactor(&turns, move || settings::update_config(&own, body))
+                        .await?;
                     parts.routes.announced(&parts.topics).await;
                     done()
                 });
             }
 
-            code::GET_BROKER_STATS => {
-                call.blocking((), |p, ()| figures::broker(p))
-            }
+            code::GET_BROKER_STATS => call.blocking((), |p, ()| figures::broker(p)),
             code::GET_RATES => call.now(figures::rates(p, frame.header()?)?),
             code::GET_TOPIC_STATS => call.blocking(frame.header()?, |p, request| {
                 stats::topic(&p.config, &p.topics, &p.store, &p.traffic, request)

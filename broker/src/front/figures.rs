@@ -24,9 +24,19 @@ use crate::traffic::{Kind, Meter, Overall, Tally, Traffic, Window};
 
 /// RocketMQ's classes of send times, each with its end. It counts whole milliseconds.
 const SEND_CLASSES: [(&str, u64); 13] = [
-    ("<=0ms", 1), ("0~10ms", 10), ("10~50ms", 50), ("50~100ms", 100), ("100~200ms", 200),
-    ("200~500ms", 500), ("500ms~1s", 1000), ("1~2s", 2000), ("2~3s", 3000), ("3~4s", 4000),
-    ("4~5s", 5000), ("5~10s", 10_000), ("10s~", u64::MAX),
+    ("<=0ms", 1),
+    ("0~10ms", 10),
+    ("10~50ms", 50),
+    ("50~100ms", 100),
+    ("100~200ms", 200),
+    ("200~500ms", 500),
+    ("500ms~1s", 1000),
+    ("1~2s", 2000),
+    ("2~3s", 3000),
+    ("3~4s", 4000),
+    ("4~5s", 5000),
+    ("5~10s", 10_000),
+    ("10s~", u64::MAX),
 ];
 
 #[derive(Default)]
@@ -90,7 +100,9 @@ impl Figures {
                 self.set(format!("{pool}ThreadPoolQueue{figure}"), 0);
             }
         }
-        for key in ["pageCacheLockTimeMills", "dispatchMaxBuffer", "startAcceptSendRequestTimeStamp"] {
+        for key in
+            ["pageCacheLockTimeMills", "dispatchMaxBuffer", "startAcceptSendRequestTimeStamp"]
+        {
             self.set(key, 0);
         }
         self.set("remainTransientStoreBufferNumbs", i32::MAX);

@@ -127,7 +127,7 @@ fn source(parts: &Capabilities) -> Source {
 /// The replica for the next pull: the group's slow one, while what it reads is not in memory.
 #[inline]
 fn next_replica(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>) -> u64 {
-    if !parts.config.slave_read_enable || batch.outcome == Outcome::NotHere {
+    if !parts.live.read().slave_read_enable || batch.outcome == Outcome::NotHere {
         return MASTER_ID;
     }
     let last = batch.records.last().and_then(|record| claimed_offset(record));

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use apogee_acl::{Denial, EditError, FileError};
+use apogee_acl::{Denial, EditError};
 use apogee_common::{NameError, config::ConfigError};
 use apogee_ha::Shortfall;
 use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, server::Refusal};
@@ -46,7 +46,7 @@ macro_rules! codes {
 
 codes! {
     Denial { _ => NO_PERMISSION, }
-    FileError { _ => SYSTEM_ERROR, }
+    apogee_acl::FileError { _ => SYSTEM_ERROR, }
     EditError {
         EditError::File(_) => SYSTEM_ERROR,
         _ => INVALID_PARAMETER,

@@ -11,7 +11,7 @@ use super::{
 };
 
 pub fn report(p: &Capabilities) -> Answered {
-    let (store, config) = (&p.store, &p.config);
+    let (store, config) = (&p.store, p.live.read().clone());
     json(&Resources {
         disk_percent: store.disk_usage()?.percent(),
         hurry_percent: config.disk_max_used_space_ratio,

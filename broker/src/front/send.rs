@@ -137,7 +137,12 @@ impl Session {
 
 /// Sends that are stored together take equally long, so the clock is read once for all.
 #[inline]
-fn time(times: &SendTimes, results: &[(Head, Stored)], code: Result<i32, &Refused>, start: Instant) {
+fn time(
+    times: &SendTimes,
+    results: &[(Head, Stored)],
+    code: Result<i32, &Refused>,
+    start: Instant,
+) {
     let took = start.elapsed();
     for run in results.chunk_by(|a, b| a.0.code == b.0.code && a.1.is_ok() && b.1.is_ok()) {
         let code = match (code, &run[0].1) {

@@ -7,24 +7,20 @@ use apogee_remoting::{
         DataVersion,
         config::{self, ConfigVersion},
         groups::{AllGroups, GroupConfig},
-        status,
         topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
     },
 };
 use apogee_store::Store;
 
 use super::{
+    Capabilities,
     answer::{Answer, Answered, json},
     refusal::Refused,
 };
 use crate::{
-    config::BrokerConfig,
     groups::Groups,
     topics::{TopicError, Topics},
 };
-
-/// The only key that changes at run time.
-const PERMISSION_KEY: &str = "brokerPermission";
 
 /// Every change is a record, so the end of the log tells two states apart.
 fn version(store: &Store) -> DataVersion {
@@ -72,22 +68,12 @@ pub fn all_groups(store: &Store) -> Answered {
     ))
 }
 
-pub fn config(config: &BrokerConfig, topics: &Topics, store: &Store) -> Answered<ConfigVersion> {
-    let current = BrokerConfig { broker_permission: topics.permission(), ..config.clone() };
-    let version = String::from_utf8_lossy(&to_vec(&version(store))).into_owned();
-    Ok(Answer { header: ConfigVersion { version }, body: current.to_properties().into() })
+pub fn config(p: &Capabilities) -> Answered<ConfigVersion> {
+    let version = String::from_utf8_lossy(&to_vec(&version(&p.store))).into_owned();
+    Ok(Answer { header: ConfigVersion { version }, body: p.live.read().to_properties().into() })
 }
 
-pub fn update_config(config: &BrokerConfig, topics: &Topics, body: &[u8]) -> Result<(), Refused> {
-    let entries = config::parse(body)?;
-    if entries.is_empty()
-        || entries.iter().any(|(key, _)| !key.eq_ignore_ascii_case(PERMISSION_KEY))
-    {
-        let cause = format_args!("only {PERMISSION_KEY} can be changed while the broker runs");
-        return Err(Refused::new(status::NO_PERMISSION, cause));
-    }
-    let mut changed = config.clone();
-    entries.iter().try_for_each(|(key, value)| changed.set(key, value))?;
-    topics.set_permission(changed.broker_permission);
-    Ok(())
+/// It is this broker's own, so no record stands for it.
+pub fn update_config(p: &Capabilities, body: Vec<u8>) -> Result<(), Refused> {
+    p.reconfigure(&config::parse(&body)?).map_err(|error| Refused(error.into()))
 }

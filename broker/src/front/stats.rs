@@ -1,20 +1,22 @@
 //! The figures that tools show for a topic or a group.
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use apogee_common::{QueueId, QueueOffset, TopicName};
-use apogee_remoting::{
-    protocol::{
-        MessageQueue,
-        groups::{GetGroupsOfTopic, GroupList},
-        stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
-    },
+use apogee_remoting::protocol::{
+    MessageQueue,
+    groups::{GetGroupsOfTopic, GroupList},
+    stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
 };
-use apogee_store::{Leases, Queue, ReadError, Store, Topic};
+use apogee_store::{Queue, ReadError, Store, Topic};
 
 use super::answer::{Answered, json};
 use crate::{
-    config::BrokerConfig, groups::Offsets, members::Members, topics::Topics, traffic::Traffic,
+    config::BrokerConfig,
+    groups::{Offsets, Standing},
+    members::Members,
+    topics::Topics,
+    traffic::Traffic,
 };
 
 fn name(config: &BrokerConfig, topic: &Topic, queue: &Queue) -> MessageQueue {
@@ -42,8 +44,10 @@ pub fn topic(
     let Some(topic) = store.topic(&request.topic) else {
         return unstored_topic(config, topics, request.topic);
     };
-    let mut stats =
-        TopicStats { sends_per_second: traffic.inflow.topic(topic.id).meter.rate(), ..TopicStats::default() };
+    let mut stats = TopicStats {
+        sends_per_second: traffic.inflow.topic(topic.id).meter.rate(),
+        ..TopicStats::default()
+    };
     for queue in topic.queues().iter().take(topic.settings.queues() as usize) {
         let span = store.span(queue);
         let last_stored_millis = stored_before(store, queue, span.end)?;
@@ -96,23 +100,13 @@ pub fn group(
     for topic in store.topics().into_iter().filter(is_listed) {
         stats.pulls_per_second += traffic.outflow.group(group, &topic.name).delivered.rate();
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
-            let Range { start, end: max_offset } = store.span(queue);
-            // What has expired is no part of the lag.
-            let floor = offsets.committed(group, &topic, queue).unwrap_or_default().max(start);
-            let ahead = queue.cursor(group, |cursor| {
-                let progress = cursor.progress.as_ref().filter(|it| it.floor() <= floor)?;
-                let acked = (max_offset - floor) - progress.unacked_in(floor..max_offset);
-                Some((acked, cursor.leases.as_ref().map(Leases::next)))
-            });
-            let (acked_ahead, lent) = ahead.flatten().unwrap_or_default();
-            let (committed, pulled) =
-                (floor + acked_ahead, traffic.outflow.pulled(group, &topic.name, queue.id()));
+            let standing = Standing::of((store, offsets, traffic), (group, &topic, queue));
             let progress = QueueProgress {
-                max_offset,
-                committed,
-                acked_ahead,
-                pulled: pulled.max(lent).unwrap_or_default().max(committed),
-                last_consumed_millis: stored_before(store, queue, floor)?,
+                max_offset: standing.end,
+                committed: standing.committed(),
+                acked_ahead: standing.acked_ahead,
+                pulled: standing.pulled(),
+                last_consumed_millis: stored_before(store, queue, standing.floor)?,
             };
             stats.queues.insert(name(config, &topic, queue), progress);
         }

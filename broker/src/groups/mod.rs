@@ -3,13 +3,17 @@
 mod locks;
 mod offsets;
 mod reset;
+mod standing;
 
 use std::sync::Arc;
 
-use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
+use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName, config::Live};
 use apogee_store::{Appender, Change, Mode, Step, Store, WriteError};
 pub use locks::Locks;
 pub use offsets::{Offsets, stored};
+pub use standing::Standing;
+
+use crate::config::BrokerConfig;
 
 /// RocketMQ's tools consume as these, also where groups are not created automatically.
 const BUILT_IN: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];
@@ -24,12 +28,12 @@ pub enum GroupError {
 
 pub struct Groups {
     store: Arc<Store>,
-    auto_create: bool,
+    config: Arc<Live<BrokerConfig>>,
 }
 
 impl Groups {
-    pub fn new(store: Arc<Store>, auto_create: bool) -> Self {
-        Self { store, auto_create }
+    pub fn new(store: Arc<Store>, config: Arc<Live<BrokerConfig>>) -> Self {
+        Self { store, config }
     }
 
     /// The settings of a group that a client uses, which creates it if that is allowed.
@@ -40,7 +44,8 @@ impl Groups {
 
     #[cold]
     fn create(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
-        if !self.auto_create && !BUILT_IN.contains(&name.as_str()) {
+        if !self.config.read().auto_create_subscription_group && !BUILT_IN.contains(&name.as_str())
+        {
             return Err(GroupError::Missing(name.clone()));
         }
         let created = self.store.append(|log| {

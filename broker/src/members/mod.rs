@@ -186,6 +186,11 @@ impl Members {
         }
     }
 
+    /// Of the groups that have members.
+    pub fn group_names(&self) -> Vec<GroupName> {
+        self.table.read().groups.keys().cloned().collect()
+    }
+
     /// A copy of a group that has members.
     pub fn group(&self, name: &str) -> Option<Group> {
         self.table.read().groups.get(name).cloned()
@@ -220,7 +225,7 @@ impl Members {
         let subscribes =
             |group: &Group| group.members.values().any(|it| it.subscriptions.contains_key(topic));
         // One lookup at a time: a heartbeat that waited for the whole walk would hold up pulls.
-        let mut names: Vec<_> = self.table.read().groups.keys().cloned().collect();
+        let mut names = self.group_names();
         names.retain(|name| self.table.read().groups.get(name).is_some_and(subscribes));
         names
     }

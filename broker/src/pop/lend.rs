@@ -48,9 +48,15 @@ impl Pops {
                 loan.messages.truncate(before.1);
             }
             if outcome? {
-                return Ok(());
+                break;
             }
         }
+        if let Some(last) = loan.messages[before.1..].last() {
+            let records = Records(&loan.records[before.0..]).flatten().map(|it| it.bytes);
+            let place = (&source.group, &source.topic.name, source.queue.id());
+            self.traffic.outflow.delivered(place, &Vec::from_iter(records), last.offset + 1);
+        }
+        Ok(())
     }
 
     /// Returns false if the cursor changed meanwhile, so that it must be tried again.

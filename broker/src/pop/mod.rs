@@ -111,7 +111,16 @@ impl Pops {
         traffic: Arc<Traffic>,
         delays: Delays,
     ) -> Self {
-        Self { store, topics, offsets, pulls, retries, traffic, delays, last_tries: Mutex::default() }
+        Self {
+            store,
+            topics,
+            offsets,
+            pulls,
+            retries,
+            traffic,
+            delays,
+            last_tries: Mutex::default(),
+        }
     }
 
     /// Takes what there is now, which may be nothing.

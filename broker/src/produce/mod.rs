@@ -292,7 +292,14 @@ impl Produce {
 
     /// Adds the sends that were stored to the traffic, a run at a time.
     #[inline]
-    fn count<T>(&self, sends: &[Send<T>], results: &[(T, Stored)], drafts: &[Draft<'_>], topics: &[Arc<Topic>], now: Timestamp) {
+    fn count<T>(
+        &self,
+        sends: &[Send<T>],
+        results: &[(T, Stored)],
+        drafts: &[Draft<'_>],
+        topics: &[Arc<Topic>],
+        now: Timestamp,
+    ) {
         let (mut results, host) = (results.iter(), self.store.id_of(LogOffset(0)).broker);
         for run in sends.chunk_by(|a, b| (a.topic, a.kind) == (b.topic, b.kind)) {
             let mut tally = Tally::default();

@@ -68,7 +68,9 @@ impl Stamper {
                 CLUSTER | REGION | TRACE_ON | RECORD_CRC | WAIT | b"POP_CK" => continue,
                 _ if key.starts_with(RESERVED_PREFIX) || value.is_empty() => continue,
                 UNIQUE_KEY => unique_key_len = key.len() + value.len() + 2,
-                LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => hints.may_be_held = true,
+                LEVEL | DELAY_SECONDS | DELAY_MILLIS | DELIVER_AT | IS_HALF => {
+                    hints.may_be_held = true
+                }
                 SHARDING_KEY => hints.is_ordered = true,
                 _ => {}
             }

@@ -174,7 +174,13 @@ impl Pulls {
             }
             self.offsets.followed(&pull.group, &pull.topic, &pull.queue, next);
         }
-        self.read(pull, wanted, wait, answer)
+        self.read(pull, wanted, wait, |batch| {
+            if matches!(batch.outcome, Outcome::Found | Outcome::NoMatch) {
+                let place = (&pull.group, &pull.topic.name, pull.queue.id());
+                self.traffic.outflow.delivered(place, batch.records, batch.next);
+            }
+            answer(batch)
+        })
     }
 
     /// Waits for a message at `offset`, or for an operator to move the group.
@@ -222,9 +228,7 @@ impl Pulls {
         };
         let start = matches!(wait, Wait::ForDisk).then(Instant::now);
         let deliver = |records: &[&[u8]], next| {
-            let outflow = &self.traffic.outflow;
-            outflow.delivered((&pull.group, &pull.topic.name, pull.queue.id()), records, next);
-            start.inspect(|start| outflow.read_from_disk(start.elapsed()));
+            start.inspect(|start| self.traffic.outflow.read_from_disk(start.elapsed()));
             let outcome = if records.is_empty() { Outcome::NoMatch } else { Outcome::Found };
             answer(Batch { records, ..empty(outcome, next) })
         };

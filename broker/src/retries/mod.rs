@@ -6,7 +6,8 @@ mod policy;
 use std::sync::Arc;
 
 use apogee_common::{
-    GroupName, LogOffset, NameError, QueueId, TopicName, Timestamp, properties::{self, Properties},
+    GroupName, LogOffset, NameError, QueueId, Timestamp, TopicName,
+    properties::{self, Properties},
     record::{Draft, Record},
 };
 use apogee_store::{Change, ReadError, Store, Topic, WriteError};
@@ -164,7 +165,13 @@ impl Retries {
     }
 
     /// Counts a message of `topic` against the topic that it was first sent to.
-    pub fn count(&self, group: &GroupName, topic: &str, properties: Properties<'_>, failure: Failure) {
+    pub fn count(
+        &self,
+        group: &GroupName,
+        topic: &str,
+        properties: Properties<'_>,
+        failure: Failure,
+    ) {
         let origin = TopicName::retry_group_of(topic).and_then(|_| properties.get(ORIGIN_TOPIC));
         let origin = origin.and_then(|name| self.store.topic(str::from_utf8(name).ok()?));
         if let Some(topic) = origin.or_else(|| self.store.topic(topic)) {

@@ -18,7 +18,7 @@ fn name_servers(parts: &Capabilities) -> NameServers {
     let config = &parts.config;
     let (cluster, broker_name) = (config.broker_cluster_name.clone(), config.broker_name.clone());
     NameServers {
-        addresses: config.namesrv_addr.clone(),
+        addresses: parts.live.read().namesrv_addr.clone(),
         group: GetReplicas { cluster, broker_name },
         dialer: parts.node.card.dialer.clone(),
     }
@@ -52,12 +52,13 @@ pub fn become_slave(parts: &Capabilities) {
 }
 
 pub async fn follow(parts: &Capabilities) -> Ending {
-    let name_servers = name_servers(parts);
     // A starting master is in no route yet, so the last one is worth a try.
     let locate = || async {
         match &parts.config.ha_master_address {
             Some(address) => Some(address.clone()),
-            None => name_servers.master().await.or_else(|| parts.node.peers.addresses().pop()),
+            None => {
+                name_servers(parts).master().await.or_else(|| parts.node.peers.addresses().pop())
+            }
         }
     };
     let Seeded = parts.node.follow(locate, None, None).await;

@@ -113,7 +113,8 @@ impl Timers {
             Fate::Postpone | Fate::Drop => None,
         };
         for run in fates.chunk_by(|a, b| topic(a) == topic(b)) {
-            topic(&run[0]).inspect(|&id| self.traffic.inflow.note(id, Event::Fired, run.len(), now));
+            topic(&run[0])
+                .inspect(|&id| self.traffic.inflow.note(id, Event::Fired, run.len(), now));
         }
     }
 

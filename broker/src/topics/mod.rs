@@ -5,7 +5,7 @@ mod routes;
 use std::sync::Arc;
 
 use apogee_common::{
-    LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings,
+    LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings, config::Live,
 };
 use apogee_store::{Change, Queue, Store, Topic, WriteError};
 use parking_lot::RwLock;
@@ -49,18 +49,18 @@ struct BrokerPermission {
 pub struct Topics {
     store: Arc<Store>,
     offsets: Arc<Offsets>,
-    config: Arc<BrokerConfig>,
+    config: Arc<Live<BrokerConfig>>,
     permission: RwLock<BrokerPermission>,
     /// Counts the changes that routes must follow.
     changes: watch::Sender<u64>,
 }
 
 impl Topics {
-    pub fn new(store: Arc<Store>, offsets: Arc<Offsets>, config: Arc<BrokerConfig>) -> Self {
+    pub fn new(store: Arc<Store>, offsets: Arc<Offsets>, config: Arc<Live<BrokerConfig>>) -> Self {
         // Clients may still hold routes from before the restart.
         let write_revoked_at = (!store.epochs().is_empty()).then(Timestamp::now);
-        let permission =
-            RwLock::new(BrokerPermission { bits: config.broker_permission, write_revoked_at });
+        let bits = config.read().broker_permission;
+        let permission = RwLock::new(BrokerPermission { bits, write_revoked_at });
         Self { store, offsets, config, permission, changes: watch::Sender::new(0) }
     }
 
@@ -77,7 +77,7 @@ impl Topics {
     /// The topics that RocketMQ's clients and tools expect: one each for replies, traces, the
     /// cluster and the broker.
     pub fn create_built_in(&self) -> Result<(), WriteError> {
-        let config = &self.config;
+        let config = &self.config.configured;
         let replies = format!("{}_REPLY_TOPIC", config.broker_cluster_name);
         let traces = config.trace_topic_enable.then_some(&config.msg_trace_topic_name);
         for name in [&replies].into_iter().chain(traces).flat_map(|name| ordinary(name)) {
@@ -138,7 +138,7 @@ impl Topics {
         queues: u32,
     ) -> Result<Arc<Topic>, TopicError> {
         // Operators drain a broker by removing the permission while clients hold old routes.
-        let grace = self.config.write_permission_grace.as_millis() as u64;
+        let grace = self.config.configured.write_permission_grace.as_millis() as u64;
         let allows = |bits: Permission, revoked_at: Option<Timestamp>| {
             bits.allows(Permission::WRITE)
                 || revoked_at.is_some_and(|at| Timestamp::now() - at < grace)
@@ -166,7 +166,8 @@ impl Topics {
         queues: u32,
     ) -> Result<Arc<Topic>, TopicError> {
         let inherited = self.settings(template).filter(|template| {
-            self.config.auto_create_topic_enable && template.permission.allows(Permission::INHERIT)
+            self.config.read().auto_create_topic_enable
+                && template.permission.allows(Permission::INHERIT)
         });
         let settings =
             match (name.retry_group().and_then(|group| self.store.group(group)), inherited) {
@@ -197,8 +198,9 @@ impl Topics {
         if name != TopicName::TEMPLATE {
             return stored;
         }
-        let default = || TopicSettings::new(self.config.default_topic_queue_nums, Permission::ALL);
-        self.config.auto_create_topic_enable.then(|| stored.unwrap_or_else(default))
+        let default =
+            || TopicSettings::new(self.config.configured.default_topic_queue_nums, Permission::ALL);
+        self.config.read().auto_create_topic_enable.then(|| stored.unwrap_or_else(default))
     }
 
     pub fn all(&self) -> Vec<(TopicName, TopicSettings)> {
@@ -260,14 +262,14 @@ impl Topics {
         self.permission.read().bits
     }
 
-    pub fn set_permission(&self, bits: Permission) {
+    /// The routes then show the permission, and whether there is a template.
+    pub fn follow_config(&self, bits: Permission) {
         let mut permission = self.permission.write();
         if permission.bits.allows(Permission::WRITE) {
             permission.write_revoked_at = Some(Timestamp::now());
         }
         permission.bits = bits;
         drop(permission);
-        tracing::info!("brokerPermission is now {bits}");
         self.changed();
     }
 

@@ -7,6 +7,7 @@ use std::{
 
 use apogee_client::{Listing, Registrar, RegistrarConfig, TopicTable};
 use apogee_common::{Permission, TopicSettings};
+use parking_lot::Mutex;
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
 use super::Topics;
@@ -15,7 +16,7 @@ use super::Topics;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Routes {
-    config: RegistrarConfig,
+    config: Mutex<RegistrarConfig>,
     /// From the moment that the broker has an id.
     registrar: OnceLock<Registrar>,
     listing: watch::Sender<Listing>,
@@ -29,7 +30,7 @@ impl Routes {
             tracing::warn!("no name server is set, so clients will not find this broker; use -n");
         }
         let (listing, included) = Default::default();
-        Self { config, registrar: OnceLock::new(), listing, included }
+        Self { config: config.into(), registrar: OnceLock::new(), listing, included }
     }
 
     /// Registers under this id, with the topics as they are now. A master of a later `epoch`
@@ -42,8 +43,14 @@ impl Routes {
             return;
         }
         self.listing.send_replace(Listing { topics: table(topics), broker_id, epoch });
-        self.registrar
-            .get_or_init(|| Registrar::start(self.config.clone(), self.listing.subscribe()));
+        let config = self.config.lock();
+        self.registrar.get_or_init(|| Registrar::start(config.clone(), self.listing.subscribe()));
+    }
+
+    pub fn set_name_servers(&self, name_servers: &[String]) {
+        let mut config = self.config.lock();
+        config.name_servers = name_servers.into();
+        self.registrar.get().inspect(|registrar| registrar.set_name_servers(name_servers));
     }
 
     pub fn broker_id(&self) -> Option<u64> {

@@ -141,7 +141,8 @@ mod tests {
         while now.0 < 3 * Window::DAY.millis {
             meter.add(messages(1), now);
             times.push(now);
-            now = now + if random.u8(..) == 0 { random.u64(..7_200_000) } else { random.u64(..9000) };
+            now =
+                now + if random.u8(..) == 0 { random.u64(..7_200_000) } else { random.u64(..9000) };
             for window in [Window::MINUTE, Window::TEN_MINUTES, Window::HOUR, Window::DAY] {
                 let expected = times.len() - times.partition_point(|&at| !window.holds(at, now));
                 assert_eq!(meter.read(window, now).tally.messages, expected as u64);

@@ -82,7 +82,12 @@ impl Table {
 
     /// Spares the usual case the copies of the names.
     #[inline]
-    fn change(&mut self, group: &GroupName, topic: &TopicName, change: impl FnOnce(&mut Consumption)) {
+    fn change(
+        &mut self,
+        group: &GroupName,
+        topic: &TopicName,
+        change: impl FnOnce(&mut Consumption),
+    ) {
         match self.find(group, topic) {
             Some(found) => change(found),
             None => change(
@@ -202,7 +207,12 @@ impl Outflow {
         self.if_pulling(group, topic, |_| ()).is_some()
     }
 
-    fn if_pulling<R>(&self, group: &str, topic: &str, look: impl FnOnce(&Consumption) -> R) -> Option<R> {
+    fn if_pulling<R>(
+        &self,
+        group: &str,
+        topic: &str,
+        look: impl FnOnce(&Consumption) -> R,
+    ) -> Option<R> {
         let (now, mut table) = (Timestamp::now(), self.table.lock());
         let found = table.find(group, topic)?;
         Window::TEN_MINUTES.holds(found.pulled_at, now).then(|| look(found))

@@ -61,7 +61,12 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub fn new(store: Arc<Store>, members: Arc<Members>, traffic: Arc<Traffic>, config: Arc<BrokerConfig>) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        members: Arc<Members>,
+        traffic: Arc<Traffic>,
+        config: Arc<BrokerConfig>,
+    ) -> Self {
         Self {
             store,
             members,

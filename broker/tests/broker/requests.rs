@@ -99,16 +99,17 @@ fn one_way_requests_and_stray_replies_get_no_answer() {
 }
 
 #[test]
-fn only_the_brokers_permission_changes_at_run_time() {
+fn only_listed_keys_change_at_run_time() {
     let broker = Fixture::start();
     let mut wire = broker.connect();
     let config = |wire: &mut Wire| {
         String::from_utf8(wire.call(code::GET_BROKER_CONFIG, &(), &[]).ok().body).unwrap()
     };
     let before = config(&mut wire);
-    for text in ["storePathRootDir=/x", "brokerPermission=4\nstorePathCommitLog=/x", "x=1", ""] {
-        wire.set_config(text).refused(NO_PERMISSION, "only brokerPermission");
+    for text in ["storePathRootDir=/x", "brokerPermission=4\nstorePathCommitLog=/x", "x=1"] {
+        wire.set_config(text).refused(NO_PERMISSION, "cannot be set at run time");
     }
+    wire.set_config("").refused(INVALID_PARAMETER, "no key");
     wire.set_config("brokerPermission=8").refused(INVALID_PARAMETER, "brokerPermission");
     assert_eq!(config(&mut wire), before);
     wire.set_config("brokerPermission=4").ok();

@@ -16,6 +16,10 @@ pub enum Place {
 }
 
 impl Place {
+    pub fn file(path: &Path) -> Self {
+        Self::File { path: path.into(), line: None }
+    }
+
     pub(super) fn at_line(&self, line: Option<usize>) -> Self {
         match self {
             Self::File { path, .. } => Self::File { path: path.clone(), line },
@@ -68,7 +72,7 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub(super) fn at(self, place: &Place) -> ConfigError {
+    pub fn at(self, place: &Place) -> ConfigError {
         ConfigError { place: Some(place.clone()), problem: self }
     }
 }

@@ -38,7 +38,7 @@ impl Entry {
 
 /// The settings of the file at `path`, in the file's order.
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
-    let file = Place::File { path: path.into(), line: None };
+    let file = Place::file(path);
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|source| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))

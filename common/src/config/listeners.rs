@@ -70,7 +70,9 @@ pub struct Reachable;
 impl Syntax<String> for Reachable {
     fn parse(&self, text: &str) -> Result<String, Expected> {
         if text.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_unspecified()) {
-            return Err("an address that clients can connect to, which 0.0.0.0 and :: are not".into());
+            return Err(
+                "an address that clients can connect to, which 0.0.0.0 and :: are not".into()
+            );
         }
         HOST_AND_PORT.parse(text)
     }

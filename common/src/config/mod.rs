@@ -29,15 +29,18 @@ mod error;
 mod file;
 mod homes;
 pub mod listeners;
+mod live;
 mod settings;
 mod sources;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 mod warning;
 
 pub use error::{ConfigError, Place, Problem};
 pub use homes::{rocketmq_home, user_home};
+pub use live::{ChangeError, Changeable, Live};
 pub use settings::{Key, Origins, Settings};
 pub use sources::Sources;
 pub use warning::Warning;

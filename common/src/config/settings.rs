@@ -10,6 +10,7 @@ use super::{ConfigError, Place, Problem, Sources, Warning};
 ///
 /// Each key is `"name" | "oldSpelling" => field: Type = default, syntax;`. A key whose unset value
 /// derives from others ends with `, effective = method`, and prints what that method returns.
+/// Other settings that the struct carries, and that are loaded by themselves, follow in `with { }`.
 #[macro_export]
 macro_rules! settings {
     (
@@ -19,18 +20,24 @@ macro_rules! settings {
             $name:literal $(| $old_name:literal)* => $field:ident: $type:ty = $default:expr,
                 $syntax:expr $(, effective = $effective:ident)?;
         )*}
+        $(with { $($part:ident: $part_type:ty),* })?
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone)]
         pub struct $config {
             $($(#[$field_meta])* pub $field: $type,)*
+            $($(pub $part: $part_type,)*)?
             /// The lines that values were loaded from.
             pub origins: $crate::config::Origins,
         }
 
         impl Default for $config {
             fn default() -> Self {
-                Self { $($field: $default,)* origins: Default::default() }
+                Self {
+                    $($field: $default,)*
+                    $($($part: Default::default(),)*)?
+                    origins: Default::default(),
+                }
             }
         }
 

@@ -1,10 +1,14 @@
 //! A file and the environment, read once for all the settings of a program.
 
+use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::file::Entry;
+use super::tls::TlsConfig;
 use super::{ConfigError, Key, Problem, Settings, Warning, environment, file};
+
+const USUAL_TLS_FILE: &str = "/etc/rocketmq/tls.properties";
 
 /// Keys and values in layers, of which a later one overrides an earlier one.
 #[derive(Default)]
@@ -16,6 +20,23 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// All that this process is told, from the weakest: Java's options, the file for TLS, `file`,
+    /// and `APOGEE_<key>`. The first two count only for TLS.
+    pub fn of_process(file: Option<&Path>) -> Result<Self, ConfigError> {
+        let options = |name| environment::java_options(name, &env::var(name).unwrap_or_default());
+        let layers = Vec::from(["JAVA_OPT", "JAVA_OPT_EXT"].map(options));
+        let (after_options, mut sources) = (layers.len(), Self { layers, ..Self::default() });
+        file.map(|file| sources.add_file(file)).transpose()?;
+        sources.add_environment(env::vars_os());
+        let usual = || Some(PathBuf::from(USUAL_TLS_FILE)).filter(|path| path.exists());
+        if let Some(path) = sources.settings::<TlsConfig>()?.file.or_else(usual) {
+            let mut entries = file::read(&path)?;
+            entries.retain(|entry| environment::is_tls(&entry.key));
+            sources.layers.insert(after_options, entries);
+        }
+        Ok(sources)
+    }
+
     /// Adds a file: TOML if its name ends in `.toml`, else Java properties.
     pub fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         self.layers.push(file::read(path)?);
@@ -59,7 +80,9 @@ fn overlay<C: Settings>(config: &mut C, layer: &[Entry]) -> Result<(), ConfigErr
         if let Some(earlier_place) = seen.insert(key.name, place.clone()).map(Box::new)
             && value != earlier
         {
-            return Err(Problem::Conflict { key: key.name, value, earlier, earlier_place }.at(place));
+            return Err(
+                Problem::Conflict { key: key.name, value, earlier, earlier_place }.at(place)
+            );
         }
     }
     config.origins_mut().extend(seen);

@@ -76,7 +76,11 @@ fn errors_name_file_line_and_cause() {
         ("a.conf", b"brokerName=a#first", "without spaces or #"),
         ("a.conf", b"brokerName=\x1b[2J", "\"\\u{1b}[2J\": expected no control"),
         ("a.conf", b"brokerName=\xd7\xa2\xca", "not valid UTF-8"),
-        ("a.conf", b"namesrvAddr=a:1,b:2", "host:port (an IPv6 address in brackets), or several joined by ;"),
+        (
+            "a.conf",
+            b"namesrvAddr=a:1,b:2",
+            "host:port (an IPv6 address in brackets), or several joined by ;",
+        ),
         ("a.conf", b"namesrvAddr=10.0.0.256:1", "host:port"),
         ("a.conf", b"storePath=~/store", "not expanded"),
         ("a.conf", b"storePath=C:\\users", "four hex digits"),

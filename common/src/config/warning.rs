@@ -19,7 +19,8 @@ pub struct Warning {
 impl Warning {
     pub(super) fn ignored(entry: Entry, honoured: impl Iterator<Item = &'static str>) -> Self {
         let Entry { place, key, value } = entry;
-        let prefix = if matches!(place, Place::Variable(_)) { PREFIX } else { "" };
+        let is_ours = matches!(&place, Place::Variable(name) if name.starts_with(PREFIX));
+        let prefix = if is_ours { PREFIX } else { "" };
         let message = if ROCKETMQ_KEYS.lines().any(|known| known.eq_ignore_ascii_case(&key)) {
             format!("{key} is a RocketMQ key that has no effect here")
         } else if let Some(nearest) = nearest(&key, honoured.chain(ROCKETMQ_KEYS.lines())) {

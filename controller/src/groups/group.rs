@@ -24,6 +24,8 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 pub struct Group {
     pub attendance: Attendance,
     pub turn: Arc<Mutex<()>>,
+    /// How many this node has made since it started.
+    pub elections: u64,
     view: watch::Sender<Arc<View>>,
     behind: Complaint,
     disowned: Complaint,
@@ -61,7 +63,7 @@ impl Group {
     pub(super) fn new(attendance: Attendance) -> Self {
         let (turn, behind, disowned, duplicate, masterless) = Default::default();
         let view = watch::Sender::new(view(None, None));
-        Self { attendance, turn, view, behind, disowned, duplicate, masterless }
+        Self { attendance, turn, elections: 0, view, behind, disowned, duplicate, masterless }
     }
 
     pub fn views(&self) -> watch::Receiver<Arc<View>> {

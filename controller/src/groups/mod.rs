@@ -5,9 +5,11 @@
 
 mod group;
 mod journal;
+mod probe;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use apogee_common::config::Live;
 use apogee_remoting::{
     protocol::{
         roster::{Report, Roster, View},
@@ -17,6 +19,7 @@ use apogee_remoting::{
 };
 pub use group::Group;
 use parking_lot::Mutex;
+pub use probe::GroupsProbe;
 use tokio::{
     sync::{OwnedMutexGuard, watch},
     task::JoinHandle,
@@ -38,7 +41,7 @@ pub type Turn = OwnedMutexGuard<()>;
 
 pub struct Groups {
     pub consensus: Arc<Consensus>,
-    pub config: Mutex<ControllerConfig>,
+    pub config: Live<ControllerConfig>,
     table: Mutex<Table>,
 }
 
@@ -51,8 +54,8 @@ struct Table {
 }
 
 impl Groups {
-    pub fn new(consensus: Arc<Consensus>, config: ControllerConfig) -> Self {
-        Self { consensus, config: config.into(), table: Mutex::default() }
+    pub fn new(consensus: Arc<Consensus>, config: Live<ControllerConfig>) -> Self {
+        Self { consensus, config, table: Mutex::default() }
     }
 
     pub async fn run(self: &Arc<Self>) {
@@ -120,7 +123,7 @@ impl Groups {
     }
 
     pub fn rules(&self) -> Rules {
-        Rules { allows_unclean: self.config.lock().allows_unclean }
+        Rules { allows_unclean: self.config.read().allows_unclean }
     }
 
     fn roster(&self, name: &str) -> Option<Arc<Roster>> {
@@ -156,8 +159,12 @@ impl Groups {
             if outcome == Outcome::Done {
                 journal::log_change(&name, old.as_deref(), &new);
             }
+            let is_election = outcome == Outcome::Done && old.map_or(0, |it| it.epoch) != new.epoch;
             drop(turn);
-            groups.with(&name, |_, _| outcome)
+            groups.with(&name, |group, _| {
+                group.elections += u64::from(is_election);
+                outcome
+            })
         })
     }
 }

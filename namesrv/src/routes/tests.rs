@@ -1,4 +1,7 @@
-use apogee_common::{TopicSettings, config::{listeners::ADVERTISED, syntax::Syntax}};
+use apogee_common::{
+    TopicSettings,
+    config::{listeners::ADVERTISED, syntax::Syntax},
+};
 use apogee_remoting::protocol::topics::TopicConfig;
 
 use super::*;
@@ -102,7 +105,8 @@ fn silence_drops_a_broker_and_a_heartbeat_breaks_it() {
 #[test]
 fn a_wipe_outlasts_registrations_but_not_a_restart() {
     let (mut routes, master) = (Routes::default(), broker("a", 0, "a:1"));
-    let permission = |routes: &Routes, topic| routes.route(topic, None).unwrap().queues[0].permission.0;
+    let permission =
+        |routes: &Routes, topic| routes.route(topic, None).unwrap().queues[0].permission.0;
     register(&mut routes, &master, &["t"], FIRST);
     register(&mut routes, &broker("a", 1, "a:2"), &["t"], SECOND);
     assert_eq!(routes.set_write_wiped("a", true), 1);
@@ -175,7 +179,10 @@ fn a_topic_is_deleted_in_one_cluster_and_added_only_to_known_brokers() {
 
 #[test]
 fn a_listener_follows_its_broker_through_a_failover_and_a_change_of_address() {
-    let with = |listeners, broker| RegisterBroker { listeners: ADVERTISED.parse(listeners).unwrap(), ..broker };
+    let with = |listeners, broker| RegisterBroker {
+        listeners: ADVERTISED.parse(listeners).unwrap(),
+        ..broker
+    };
     let seen = |routes: &Routes, listener| {
         let group = routes.group("a", listener).unwrap();
         assert_eq!(routes.route("t", listener).unwrap().brokers[0], group);

@@ -1,8 +1,10 @@
 //! A server's config as Java properties text: the body of 25 and 318, and the reply to 26 and 319.
 
+use apogee_common::config::ChangeError;
 use java_properties::PropertiesIter;
 
-use crate::json::BodyError;
+use super::status;
+use crate::{json::BodyError, server::Refusal};
 
 crate::header! {
     /// Goes with the reply to 26.
@@ -27,4 +29,15 @@ pub fn entry(key: &str, value: &str) -> Result<Vec<u8>, BodyError> {
     java_properties::write(&mut body, &[(key.into(), value.into())].into())
         .map_err(|error| BodyError::Malformed(error.to_string()))?;
     Ok(body)
+}
+
+impl From<ChangeError> for Refusal {
+    fn from(error: ChangeError) -> Self {
+        let code = match error {
+            ChangeError::Fixed { .. } => status::NO_PERMISSION,
+            ChangeError::Empty | ChangeError::Invalid(_) => status::INVALID_PARAMETER,
+            ChangeError::Unsaved { .. } => status::SYSTEM_ERROR,
+        };
+        Self::new(code, error)
+    }
 }

@@ -14,7 +14,6 @@ use futures_util::StreamExt;
 use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
     sync::{Semaphore, mpsc},
     task::yield_now,
 };
@@ -28,6 +27,7 @@ use super::{
 use crate::{
     frame::{Frame, FrameError, Frames},
     protocol::status,
+    tls::{Incoming, Stream},
 };
 
 /// Idleness is sampled, so that no request pays for resetting a timer.
@@ -56,14 +56,15 @@ impl Closed {
 }
 
 pub(super) async fn run(
-    stream: TcpStream,
+    incoming: Incoming,
     session: impl Session,
     pushes: mpsc::UnboundedReceiver<Push>,
     budget: Arc<Semaphore>,
     max_idle: Duration,
 ) -> Result<(), Closed> {
-    stream.set_nodelay(true)?;
-    SockRef::from(&stream).set_tcp_notsent_lowat(MAX_KERNEL_UNSENT)?;
+    SockRef::from(&incoming.socket).set_tcp_notsent_lowat(MAX_KERNEL_UNSENT)?;
+    let max_idle = if max_idle.is_zero() { Duration::MAX } else { max_idle };
+    let Some(stream) = incoming.open(max_idle).await else { return Ok(()) };
     let mut connection = Connection {
         stream,
         session,
@@ -76,8 +77,8 @@ pub(super) async fn run(
         rally: Rally::default(),
     };
     let mut idle_samples = 0;
-    while idle_samples < IDLE_SAMPLES || max_idle.is_zero() {
-        let period = if max_idle.is_zero() { Duration::MAX } else { max_idle / IDLE_SAMPLES };
+    while idle_samples < IDLE_SAMPLES {
+        let period = max_idle / IDLE_SAMPLES;
         if let Ok(result) = tokio::time::timeout(period, poll_fn(|cx| connection.poll(cx))).await {
             return result;
         }
@@ -87,7 +88,7 @@ pub(super) async fn run(
 }
 
 struct Connection<S> {
-    stream: TcpStream,
+    stream: Stream,
     session: S,
     pushes: mpsc::UnboundedReceiver<Push>,
     input: Input,
@@ -216,6 +217,8 @@ impl<S: Session> Connection<S> {
             }
         }
         unsent.clear();
+        // What TLS still holds goes with a later turn.
+        _ = Pin::new(&mut self.stream).poll_flush(cx)?;
         Ok(mem::take(&mut self.written) > 0)
     }
 }

@@ -21,7 +21,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::frame::Frames;
+use crate::{
+    frame::Frames,
+    tls::{Acceptor, Incoming},
+};
 
 /// Serves the requests of one connection, and is dropped when that closes.
 pub trait Session: Send + 'static {
@@ -45,6 +48,7 @@ pub struct ListenError {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    acceptor: Acceptor,
 }
 
 impl Listener {
@@ -59,9 +63,13 @@ impl Listener {
             socket.bind(address)?;
             // Thousands of clients reconnect at once after a restart.
             let socket = socket.listen(4096)?;
-            Ok(Self { address: socket.local_addr()?, socket })
+            Ok(Self { address: socket.local_addr()?, socket, acceptor: Acceptor::default() })
         };
         bind().map_err(|source| ListenError { address, source })
+    }
+
+    pub fn with_tls(self, acceptor: Acceptor) -> Self {
+        Self { acceptor, ..self }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -72,10 +80,10 @@ impl Listener {
     /// direction for `max_idle` is closed too.
     pub async fn serve<S: Session>(self, max_idle: Duration, mut open: impl FnMut(Peer) -> S) {
         let budget = Arc::new(buffers::budget());
-        let serve = |stream, address| {
-            let (peer, pushes) = Peer::new(address);
+        let serve = |incoming: Incoming| {
+            let (peer, pushes) = Peer::new(incoming.peer);
             let (address, session) = (peer.address(), open(peer));
-            let run = connection::run(stream, session, pushes, budget.clone(), max_idle);
+            let run = connection::run(incoming, session, pushes, budget.clone(), max_idle);
             async move {
                 if let Err(reason) = run.await {
                     reason.log(address);
@@ -86,14 +94,17 @@ impl Listener {
     }
 
     /// The same for any protocol: each connection gets the task that `serve` makes of it.
-    pub async fn accept<F>(self, mut serve: impl FnMut(TcpStream, SocketAddr) -> F)
+    pub async fn accept<F>(self, mut serve: impl FnMut(Incoming) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
     {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
-                (stream, address) = self.next() => drop(connections.spawn(serve(stream, address))),
+                (socket, peer) = self.next() => {
+                    let acceptor = self.acceptor.clone();
+                    connections.spawn(serve(Incoming { socket, peer, acceptor }));
+                }
                 Some(_) = connections.join_next() => {}
             }
         }

@@ -4,7 +4,15 @@
 
 mod part;
 
-use std::{mem, ops::RangeInclusive, path::PathBuf, sync::{Arc, atomic::{AtomicU64, Ordering}}};
+use std::{
+    mem,
+    ops::RangeInclusive,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use apogee_common::{LogOffset, Timestamp, record::Record};
 use parking_lot::Mutex;

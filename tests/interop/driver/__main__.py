@@ -1,6 +1,7 @@
 """Runs the official RocketMQ clients against Apogee, or against Apache RocketMQ."""
 
 import argparse
+import os
 import signal
 import sys
 from fnmatch import fnmatchcase
@@ -26,10 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--no-skip", action="store_true", help="run Apogee-only cases against RocketMQ too"
     )
-    arguments = parser.parse_args()
-    if arguments.bin_dir and arguments.server != Apogee.name:
-        parser.error("--bin-dir is for --server apogee")
-    return arguments
+    return parser.parse_args()
 
 
 def select(cases: list[Case], patterns: list[str]) -> list[Case]:
@@ -46,6 +44,10 @@ def system_under_test(arguments: argparse.Namespace) -> System:
     if arguments.server == RocketMQ.name:
         quick_start = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dtls.server.mode=disabled")
         return RocketMQ(("-Xmx1g", *quick_start), ("-Xmx256m", *quick_start))
+    return apogee(arguments)
+
+
+def apogee(arguments: argparse.Namespace) -> Apogee:
     return Apogee(arguments.bin_dir) if arguments.bin_dir else Apogee.build()
 
 
@@ -62,6 +64,8 @@ def main() -> int:
             if case.apogee_only:
                 print(f"skip  {case}: {case.apogee_only}")
         cases = [case for case in cases if not case.apogee_only]
+    if any(case.client.name == "mqadmin" for case in cases):
+        os.environ["OWN_MQADMIN"] = str(apogee(arguments).bin_dir.resolve() / "mqadmin")
     return 0 if Suite(system_under_test(arguments)).run(cases) else 1
 
 

@@ -12,6 +12,7 @@ from harness import ROOT, TARGET, client_class_path, java_command, run_tool
 
 SOURCES = ROOT / "tests" / "interop"
 OUTPUT = TARGET / "interop"
+CERTIFICATES = OUTPUT / "certificates"
 JAVA_VERSIONS = ("4.9.8", "5.5.0")
 _LAST_WITH_ACL_COMMANDS = "5.2.0"
 _CPP_WHEEL = "rocketmq==0.4.4"
@@ -23,9 +24,13 @@ GO_ENV = {
 }
 
 # These spend their time in mqadmin, a process that always speaks JSON, or waiting for the broker.
+_MQADMIN = {
+    *("mqadmin", "mqadmingroups", "mqadminlists", "mqadminservers", "mqadmintopics"),
+    *("accounts", "controllers", "resets", "tls", "traces"),
+}
 _JSON_ONLY = {
-    *("mqadmin", "crash", "popgroups", "resets", "traces", "accounts"),
-    *("addresses", "checklist", "controllers", "failover", "slaves"),
+    *_MQADMIN,
+    *("addresses", "checklist", "crash", "failover", "popgroups", "slaves"),
 }
 
 
@@ -33,12 +38,18 @@ _JSON_ONLY = {
 class Java:
     version: str
     header_form: Literal["JSON", "ROCKETMQ"]
+    # Apogee's mqadmin takes the place of the official one, and must give the same results.
+    own_mqadmin: bool = False
 
     @property
     def name(self) -> str:
+        if self.own_mqadmin:
+            return "mqadmin"
         return f"java-{self.version}" + ("" if self.header_form == "JSON" else "-binary")
 
     def runs(self, subject: str) -> bool:
+        if self.own_mqadmin:
+            return subject in _MQADMIN
         return self.header_form == "JSON" or subject not in _JSON_ONLY
 
     def apogee_only(self, subject: str) -> str:
@@ -57,6 +68,8 @@ class Java:
             "-Drmq.logback.configurationFile=rmq.client.logback.xml",
             # Without the periodic rebalance, a notice that the broker fails to send fails a case.
             "-Drocketmq.client.rebalance.waitInterval=3600000",
+            f"-Dmqadmin.own={self.own_mqadmin}",
+            f"-Dcertificates={CERTIFICATES}",
             f"-Dacl.class.path={client_class_path(min(self.version, _LAST_WITH_ACL_COMMANDS))}",
         ]
         class_path = f"{build_java(self.version)}:{client_class_path(self.version)}"
@@ -96,6 +109,7 @@ Client = Java | Go | Cpp
 _ALL: list[Client] = [
     *(Java(version, "JSON") for version in JAVA_VERSIONS),
     *(Java(version, "ROCKETMQ") for version in JAVA_VERSIONS),
+    Java(JAVA_VERSIONS[-1], "JSON", own_mqadmin=True),
     Go(),
     Cpp(),
 ]

@@ -108,6 +108,14 @@ SETUPS = {
     "quick": Setup(Use.SHARED, config=_QUICK),
     "acl": Setup(Use.SHARED, config=_QUICK, secure=security.with_acl),
     "acl-private": Setup(Use.PRIVATE, secure=security.with_acl),
+    "tls": Setup(
+        Use.SHARED,
+        brokers={
+            "broker-a": {"brokerRole": "SYNC_MASTER"},
+            "broker-a-2": {"brokerName": "broker-a", "brokerId": 1, "brokerRole": "SLAVE"},
+        },
+        secure=security.with_tls,
+    ),
     "exclusive": Setup(Use.EXCLUSIVE),
     # A transaction stays open for as long as a restart may take.
     "quick-exclusive": Setup(Use.EXCLUSIVE, config={**_QUICK, "transactionCheckMax": 1000}),

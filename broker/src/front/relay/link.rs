@@ -9,6 +9,7 @@ use std::{
 
 use apogee_common::QueueOffset;
 use apogee_remoting::{
+    Dialer,
     frame::{Frame, Head},
     protocol::{
         code,
@@ -17,17 +18,13 @@ use apogee_remoting::{
         status,
     },
     server::{Peer, Refusal, Replies, Reply},
+    tls::{self, ReadHalf, Stream, WriteHalf},
 };
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
     sync::Notify,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::MAX_HOLD;
@@ -118,12 +115,18 @@ impl Fallback {
 
 impl Link {
     /// It keeps trying to connect until it is closed.
-    pub fn open(master: Arc<str>, epoch: u32, opening: Vec<u8>, client: Peer) -> Self {
+    pub fn open(
+        dialer: Dialer,
+        master: Arc<str>,
+        epoch: u32,
+        opening: Vec<u8>,
+        client: Peer,
+    ) -> Self {
         let shared = Arc::new(Shared {
             state: State { unsent: opening, ..State::default() }.into(),
             ..Shared::default()
         });
-        tokio::spawn(shared.clone().run(master, client));
+        tokio::spawn(shared.clone().run(dialer, master, client));
         Self { epoch, shared }
     }
 
@@ -186,12 +189,12 @@ impl Drop for Link {
 }
 
 impl Shared {
-    async fn run(self: Arc<Self>, master: Arc<str>, client: Peer) {
+    async fn run(self: Arc<Self>, dialer: Dialer, master: Arc<str>, client: Peer) {
         let stream = tokio::select! {
-            stream = connect(&master) => Some(stream),
+            stream = connect(&dialer, &master) => Some(stream),
             () = self.until(|state| state.is_closing) => None,
         };
-        if let Some((reader, writer)) = stream.map(TcpStream::into_split) {
+        if let Some((reader, writer)) = stream.map(tokio::io::split) {
             self.change(|state| state.is_connected = true);
             let drained = async {
                 self.until(|state| state.is_closing).await;
@@ -224,18 +227,18 @@ impl Shared {
         }
     }
 
-    async fn write(&self, mut writer: OwnedWriteHalf) -> io::Result<()> {
+    async fn write(&self, mut writer: WriteHalf) -> io::Result<()> {
         loop {
-            writer.write_all(&self.change(|state| mem::take(&mut state.unsent))).await?;
+            tls::send(&mut writer, &self.change(|state| mem::take(&mut state.unsent))).await?;
             self.to_send.notified().await;
         }
     }
 
-    async fn read(&self, mut reader: OwnedReadHalf, client: &Peer) -> io::Result<()> {
+    async fn read(&self, mut reader: ReadHalf, client: &Peer) -> io::Result<()> {
         let mut buffer = Vec::new();
         loop {
             buffer.reserve(READ_LEN);
-            if reader.read_buf(&mut buffer).await? == 0 {
+            if tls::receive(&mut reader, &mut buffer).await? == 0 {
                 return Ok(());
             }
             while let Some(len) = Frame::wire_len(&buffer).map_err(io::Error::other)?
@@ -271,11 +274,9 @@ impl Shared {
     }
 }
 
-async fn connect(master: &str) -> TcpStream {
+async fn connect(dialer: &Dialer, master: &str) -> Stream {
     loop {
-        if let Ok(Ok(stream)) = timeout(CONNECT_LIMIT, TcpStream::connect(master)).await
-            && stream.set_nodelay(true).is_ok()
-        {
+        if let Ok(stream) = dialer.connect(master, CONNECT_LIMIT).await {
             return stream;
         }
         sleep(RETRY_PAUSE).await;

@@ -94,8 +94,9 @@ impl Session {
                     let (mut opening, client) = (Vec::new(), self.address.to_string());
                     let head = Head::request(code::RELAYED, 0).one_way();
                     Outgoing::new(head, &Relayed { client, epoch }).write(&[], &mut opening);
-                    self.parts.node.card.dialer.sign(&mut opening, 0);
-                    Link::open(master, epoch, opening, self.peer.clone())
+                    let dialer = self.parts.node.card.dialer.clone();
+                    dialer.sign(&mut opening, 0);
+                    Link::open(dialer, master, epoch, opening, self.peer.clone())
                 });
                 if link.poll_connected(cx).is_ready() {
                     (way.is_relaying, way.hold) = (true, None);
@@ -156,7 +157,7 @@ impl Session {
             | code::GET_EPOCHS => return false,
             // A client that commits in its pulls takes this broker for the master.
             code::PULL | code::LITE_PULL
-                if p.config.slave_read_enable
+                if p.live.read().slave_read_enable
                     && frame.header::<Pull>().is_ok_and(|pull| !pull.has(Pull::COMMIT)) =>
             {
                 return false;

@@ -147,7 +147,9 @@ fn a_replica_is_waited_for_though_the_reply_that_adds_it_is_lost() {
     a.ha.cut();
     let b = cluster.replica(&[]).started();
     a.await_note_of(&b);
-    a.uplinks[0].lose(|way, _| way == Way::Out);
+    // The first two rosters listed the replicas.
+    let is_third = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(r#""version":3"#);
+    a.uplinks[0].lose(move |way, bytes| way == Way::Out && is_third(bytes));
     a.ha.heal();
     until(|| cluster.set().in_sync.len() == 2);
     assert_eq!(a.status().slaves_in_sync, 0);

@@ -7,6 +7,8 @@ import static interop.Check.sameElements;
 import static interop.Messages.message;
 
 import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -36,6 +38,7 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.netty.TlsSystemConfig;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
@@ -63,6 +66,10 @@ public final class Env implements AutoCloseable {
     /** What the clients that are made from now on sign with, if anything. */
     RPCHook signer;
 
+    /** Java's options for mqadmin. */
+    List<String> toolOptions = List.of();
+
+    private boolean usesTls;
     private Map<String, String> addresses;
     private final List<Runnable> shutdowns = new ArrayList<>();
     private DefaultMQAdminExt admin;
@@ -151,6 +158,23 @@ public final class Env implements AutoCloseable {
     /** Clients sign as this account from now on, and admin clients and mqadmin as an admin. */
     public Env signingAs(String accessKey) {
         signer = signer(accessKey, SECRET);
+        return this;
+    }
+
+    /** Clients and mqadmin use TLS from now on, with these of the driver's certificates, if any. */
+    public Env overTls(String authority, String identity) throws IOException {
+        Path folder = Path.of(System.getProperty("certificates"));
+        String keys = "tls.test.mode.enable=false\ntls.client.authServer=true\n"
+                + "tls.client.trustCertPath=" + folder.resolve(authority + ".pem") + "\n";
+        if (identity != null) {
+            keys += "tls.client.certPath=" + folder.resolve(identity + ".pem") + "\n"
+                    + "tls.client.keyPath=" + folder.resolve(identity + ".key") + "\n";
+        }
+        // Each new client reads the file, and keeps the last value of a key that it lacks.
+        TlsSystemConfig.tlsClientCertPath = TlsSystemConfig.tlsClientKeyPath = null;
+        TlsSystemConfig.tlsConfigFile = Files.writeString(MqadminTool.scratch(), keys).toString();
+        toolOptions = List.of("-Dtls.enable=true", "-Dtls.config.file=" + TlsSystemConfig.tlsConfigFile);
+        usesTls = true;
         return this;
     }
 
@@ -279,6 +303,7 @@ public final class Env implements AutoCloseable {
     /** Gives each client its own id and connections, as if it were a process of its own. */
     private <T extends ClientConfig> T connect(T client) {
         client.setNamesrvAddr(namesrvAddr);
+        client.setUseTLS(usesTls);
         client.setInstanceName(unique("client"));
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         // A client drops the heartbeat that follows a rebalance if a periodic one is under way.
@@ -349,6 +374,8 @@ public final class Env implements AutoCloseable {
     /** Does not wait: a 5.x client takes up to 3 s to stop its last thread. */
     @Override
     public void close() {
+        TlsSystemConfig.tlsConfigFile = "";
+        TlsSystemConfig.tlsTestModeEnable = true;
         shutdowns.forEach(shutdown -> new Thread(shutdown).start());
     }
 }

@@ -11,13 +11,18 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 
-/** The official mqadmin of this client's version, as a process. */
+/** The official mqadmin of this client's version as a process, or Apogee's in its place. */
 public final class MqadminTool {
     /** What a command printed. */
     public record Output(String text) {
         public Output says(String phrase) {
             check(text.contains(phrase), "'" + phrase + "' in: " + text);
             return this;
+        }
+
+        /** For JSON. */
+        public Output withoutSpaces() {
+            return new Output(text.replaceAll("\\s", ""));
         }
 
         /** Some line starts with these whitespace-separated cells. */
@@ -34,6 +39,11 @@ public final class MqadminTool {
     }
 
     private MqadminTool() {}
+
+    /** A path for a command to read or write, which no other case uses. */
+    public static Path scratch() {
+        return Path.of(System.getProperty("user.home"), Env.unique("scratch"));
+    }
 
     /** Runs a command, and fails if it prints a stack trace: its exit status is always 0. */
     public static Output mqadmin(Env env, String command, String... arguments) throws Exception {
@@ -53,13 +63,20 @@ public final class MqadminTool {
         Files.writeString(home.resolve("conf/tools.yml"), env.signer == null ? "" : account);
         Path output = home.resolve("output.txt");
 
-        List<String> line = new ArrayList<>(List.of("java"));
-        line.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.
-        line.addAll(List.of("-Duser.home=" + home, "-Dfile.encoding=UTF-8"));
-        line.addAll(List.of("-cp", classPath));
-        line.addAll(List.of(MQAdminStartup.class.getName(), command, "-n", env.namesrvAddr));
+        List<String> line = new ArrayList<>();
+        if (Boolean.getBoolean("mqadmin.own")) {
+            line.add(System.getenv("OWN_MQADMIN"));
+        } else {
+            line.addAll(List.of("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.
+            line.addAll(List.of("-Duser.home=" + home, "-Dfile.encoding=UTF-8"));
+            line.addAll(env.toolOptions);
+            line.addAll(List.of("-cp", classPath, MQAdminStartup.class.getName()));
+        }
+        line.addAll(List.of(command, "-n", env.namesrvAddr));
         line.addAll(List.of(arguments));
         var builder = new ProcessBuilder(line).redirectErrorStream(true).redirectOutput(output.toFile());
+        builder.directory(home.toFile());
+        builder.environment().put("JAVA_OPT_EXT", String.join(" ", env.toolOptions));
         builder.environment().put("ROCKETMQ_HOME", home.toString());
         builder.environment().put("NAMESRV_ADDR", env.namesrvAddr);
 

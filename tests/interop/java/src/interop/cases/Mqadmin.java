@@ -28,7 +28,7 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 
-/** The official mqadmin. Each command's effect is also checked through the clients. */
+/** mqadmin. Each command's effect is also checked through the clients. */
 @SuppressWarnings("deprecation") // DefaultMQPullConsumer.
 final class Mqadmin {
     @Case(apogeeOnly = Compat.CLUSTER_LIST_DIFFERENCE)
@@ -62,6 +62,7 @@ final class Mqadmin {
     @Case
     static void topicRoute(Env env) throws Exception {
         mqadmin(env, "topicRoute", "-t", env.topic(3))
+                .withoutSpaces()
                 .says("\"" + env.broker() + "\"")
                 .says("\"brokerName\":\"broker-a\"")
                 .says("\"readQueueNums\":3")

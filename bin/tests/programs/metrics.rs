@@ -12,7 +12,7 @@ use crate::{fixture::*, mqadmin::member};
 
 const PROM: &str = "metricsExporterType=PROM metricsPromExporterPort=0";
 /// Each metric with its labels. Lines may be added, and none may be changed or removed.
-const RELEASED: &str = include_str!("metrics.txt");
+const RELEASED: &str = include_str!("../../../docs/metrics.txt");
 
 fn get(server: &Process, path: &str) -> (u16, String) {
     let log = server.log();

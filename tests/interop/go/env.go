@@ -97,6 +97,10 @@ func (e *env) topic(queues int) string {
 func (e *env) updateTopic(topic string, queues, perm int) {
 	client := e.admin()
 	defer client.Close()
+	if e.account != "" {
+		// CreateTopic does not sign unless another call has turned that on.
+		must(client.GetAllSubscriptionGroup(ctx, e.brokers["broker-a"], timeout))
+	}
 	for _, broker := range e.brokers {
 		ok(client.CreateTopic(ctx, admin.WithBrokerAddrCreate(broker), admin.WithTopicCreate(topic),
 			admin.WithReadQueueNums(queues), admin.WithWriteQueueNums(queues), admin.WithPerm(perm)))

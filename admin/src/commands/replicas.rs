@@ -107,10 +107,11 @@ fn print_epochs(address: &str, history: &BrokerEpochs, out: &mut Text<'_>) -> io
         ("brokerAddr", &address),
         ("brokerId", &history.broker_id),
     ])?;
-    history.replica_id.iter().try_for_each(|id| out.fields(&[("brokerControllerId", id)]))?;
     history.epochs.iter().try_for_each(|EpochSpan { epoch, start, end }| {
         out.line(format_args!(
             "#Epoch: EpochEntry{{epoch={epoch}, startOffset={start}, endOffset={end}}}"
         ))
-    })
+    })?;
+    // Last, so that RocketMQ's lines keep their places.
+    history.replica_id.iter().try_for_each(|id| out.fields(&[("brokerControllerId", id)]))
 }

@@ -3,7 +3,7 @@
 //! A rule decodes a request with the type that its handler uses, so the two cannot read different
 //! names out of it.
 
-use std::sync::Arc;
+use std::{collections::hash_map::Entry, sync::Arc};
 
 use apogee_acl::{
     Caller, Guard,
@@ -147,8 +147,8 @@ impl Session {
     fn topic_of_half(&mut self, verdict: transactions::EndTransaction<'_>) -> Option<TopicName> {
         let (store, known) = (&self.parts.store, &mut self.access.topics);
         let id = store.transaction(verdict.half)?.topic;
-        if !known.contains_key(&id) {
-            known.insert(id, store.topics().into_iter().find(|topic| topic.id == id)?.name.clone());
+        if let Entry::Vacant(entry) = known.entry(id) {
+            entry.insert(store.topics().into_iter().find(|topic| topic.id == id)?.name.clone());
         }
         known.get(&id).cloned()
     }

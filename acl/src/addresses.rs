@@ -32,7 +32,8 @@ impl Addresses {
     }
 }
 
-/// As in RocketMQ, the first part that is wild or a range decides, and later ones are ignored.
+/// As in RocketMQ, the first part that is wild or a range decides, and later ones are ignored. So it
+/// must not be the very first, or `*.0.0.9` would admit everyone.
 fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
     if let Ok(network) = text.parse::<IpNet>() {
         return Some(network.network()..=network.broadcast());
@@ -54,7 +55,7 @@ fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
         parts.join(separator).parse::<IpAddr>().ok()
     };
     let range = bound(low, "0")?..=bound(high, max)?;
-    (parts[open..].iter().all(is_part) && !range.is_empty()).then_some(range)
+    (open > 0 && parts[open..].iter().all(is_part) && !range.is_empty()).then_some(range)
 }
 
 #[cfg(test)]
@@ -95,7 +96,7 @@ mod tests {
     #[test]
     fn a_malformed_pattern_is_refused() {
         let patterns = "host 1.2.3 1.2.3.256 1.2.3.9-4 1.2.3.4- 1.2.3.{4 1.2.3.4/33 1.2.*.x \
-                        1.2.3.4.* 1.2.3.1* fd00:*::";
+                        1.2.3.4.* 1.2.3.1* fd00:*:: *.0.0.9 1-9.*";
         for pattern in patterns.split(' ') {
             assert_eq!(Addresses::default().add(pattern), None, "{pattern}");
         }

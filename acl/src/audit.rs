@@ -17,7 +17,9 @@ pub const TARGET: &str = "audit";
 
 /// Anyone can cause refusals, and must not be able to fill the disk with them.
 const MAX_REFUSALS_PER_SECOND: u32 = 50;
-const MAX_DETAIL_LEN: usize = 512;
+/// Each has its own limit, so that a long field hides no other.
+const MAX_FIELD_LEN: usize = 512;
+const MAX_FIELDS: usize = 32;
 
 /// Counts the refusals of the current second.
 pub struct Throttle(Mutex<(Instant, u32)>);
@@ -42,12 +44,12 @@ impl Throttle {
 /// What a request asks for. A body that is not JSON is a config, and may hold anything.
 pub fn detail(Request { fields, body, .. }: &Request<'_>) -> String {
     let short = |bytes: &[u8]| {
-        String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_DETAIL_LEN)]).into_owned()
+        String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_FIELD_LEN)]).into_owned()
     };
     let mut detail = String::new();
-    for (key, value) in fields.iter().map(|(key, value)| (short(key), value)) {
+    for (key, value) in fields.iter().take(MAX_FIELDS).map(|(key, value)| (short(key), value)) {
         let is_secret = [ACCESS_KEY, SIGNATURE, TOKEN, "secretKey", "password"].contains(&&*key);
-        if !is_secret && detail.len() < MAX_DETAIL_LEN {
+        if !is_secret {
             _ = write!(detail, "{key}={} ", short(value));
         }
     }

@@ -1,11 +1,11 @@
 //! Who sent a request, and whether they may.
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Instant};
+use std::{net::SocketAddr, path::Path, ptr, sync::Arc, time::Instant};
 
 use apogee_common::TopicName;
 
 use crate::{
-    Field, FileError,
+    Credentials, Field, FileError,
     accounts::{Account, Accounts},
     audit::{self, Throttle},
     signature::{self, ACCESS_KEY},
@@ -59,6 +59,7 @@ pub struct Caller {
     code: i32,
     /// `None` on the global white list.
     account: Option<Arc<Account>>,
+    is_signed: bool,
     is_admin: bool,
 }
 
@@ -69,21 +70,33 @@ impl Guard {
         Ok(Arc::new(Self { accounts, throttle: Throttle::new() }))
     }
 
-    /// As in RocketMQ, a white list stands in for the signature and for all permissions.
     pub fn identify(self: &Arc<Self>, request: &Request<'_>) -> Result<Caller, Denial> {
         let &Request { from, code, ref fields, body } = request;
-        let key = signature::find(fields, ACCESS_KEY);
+        self.admit(from, code, signature::find(fields, ACCESS_KEY), |it| {
+            it.has_signed(fields, body)
+        })
+    }
+
+    /// As in RocketMQ, a white list stands in for the signature and for all permissions.
+    fn admit(
+        self: &Arc<Self>,
+        from: SocketAddr,
+        code: i32,
+        key: Option<&[u8]>,
+        has_signed: impl FnOnce(&Credentials) -> bool,
+    ) -> Result<Caller, Denial> {
         let (is_listed, account) = self.accounts.with(|accounts| {
             let is_listed = accounts.white_list.contains(from.ip());
             (is_listed, key.filter(|_| !is_listed).and_then(|key| accounts.all.get(key).cloned()))
         });
-        let caller = Caller { guard: self.clone(), from, code, account, is_admin: true };
+        let guard = self.clone();
+        let caller = Caller { guard, from, code, account, is_signed: false, is_admin: true };
         match &caller.account {
             None if is_listed => Ok(caller),
             None if key.is_none() => Err(caller.refuse(Denial::Unsigned)),
             Some(it) if it.white_list.contains(from.ip()) => Ok(caller),
-            Some(it) if it.credentials.has_signed(fields, body) => {
-                Ok(Caller { is_admin: it.is_admin, ..caller })
+            Some(it) if has_signed(&it.credentials) => {
+                Ok(Caller { is_signed: true, is_admin: it.is_admin, ..caller })
             }
             _ => Err(caller.refuse(Denial::Unproven)),
         }
@@ -91,6 +104,15 @@ impl Guard {
 }
 
 impl Caller {
+    /// With the rights that the files give now, for a request that lasts.
+    pub fn renewed(&self) -> Result<Self, Denial> {
+        let signer = self.account.as_ref().filter(|_| self.is_signed);
+        let is_same = |now: &Credentials| {
+            signer.is_some_and(|it| ptr::eq(&it.credentials, now) || it.credentials == *now)
+        };
+        self.guard.admit(self.from, self.code, self.name().map(str::as_bytes), is_same)
+    }
+
     pub fn require(&self, need: Need<'_>) -> Result<(), Denial> {
         let Some(account) = self.account.as_ref().filter(|_| !self.is_admin) else { return Ok(()) };
         if let Need::Publish(topic) | Need::Subscribe(topic) | Need::Either(topic) = need

@@ -22,6 +22,13 @@ pub struct Credentials {
     mac: Hmac<Sha1>,
 }
 
+impl PartialEq for Credentials {
+    /// The secret is not kept, but two that sign alike are the same.
+    fn eq(&self, other: &Self) -> bool {
+        self.sign(&[], &[]) == other.sign(&[], &[])
+    }
+}
+
 impl Credentials {
     pub fn new(access_key: &str, secret: &str) -> Self {
         let mac = Hmac::new_from_slice(secret.as_bytes()).expect("an HMAC takes any key");

@@ -72,7 +72,11 @@ impl Source {
             true => Err((1, "the file is empty".into())),
             false => Ok(it),
         };
-        let taken = parsed.and_then(has_keys).and_then(take);
+        // Commenting everything out is meant, whereas an empty file is likelier a failed save.
+        let is_commented_out = self.is_blank() && text.contains('#');
+        let found =
+            if is_commented_out { Ok(Mapping::default()) } else { parsed.and_then(has_keys) };
+        let taken = found.and_then(take);
         taken.map_err(|(line, cause)| FileError {
             path: self.path.clone(),
             line: Some(line),

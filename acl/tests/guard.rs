@@ -149,7 +149,7 @@ fn a_fault_is_named_by_file_and_line_and_never_quoted() {
         ("prices=SUB", "orders=SUB", 13, "another permission"),
         ("prices=SUB", "prices", 13, "name=PERMISSION"),
         ("operator", "shop-app", 16, "same accessKey"),
-        (FILE, "# nothing\n", 1, ""),
+        (FILE, " \n", 1, ""),
     ] {
         let error = guard(&FILE.replace(good, bad)).err().expect(bad);
         let (_, rest) = error.split_once(&format!("plain_acl.yml:{line}: ")).expect(&error);
@@ -157,6 +157,19 @@ fn a_fault_is_named_by_file_and_line_and_never_quoted() {
     }
     assert!(guard(&"#".repeat(3 << 20)).err().unwrap().contains("over 2 MiB"));
     assert!(Guard::open(home(&[]).path()).err().unwrap().to_string().contains("aclEnable"));
+}
+
+#[test]
+fn a_lasting_request_loses_its_rights_with_its_account_or_its_secret() {
+    let home = home(&[("plain_acl.yml", FILE)]);
+    let (guard, file) = (Guard::open(home.path()).unwrap(), home.path().join("conf/plain_acl.yml"));
+    let [shop, admin] = [("shop-app", "012345678"), ("operator", "1e345678")]
+        .map(|(key, secret)| signed(&guard, key, secret).unwrap());
+    fs::write(&file, FILE.replace("1e345678", "a-new-secret").replace("prices", "other")).unwrap();
+    until(|| admin.renewed().is_err());
+    assert!(shop.renewed().unwrap().require(Need::Subscribe("prices")).is_err());
+    fs::write(&file, format!("# {}", FILE.replace('\n', "\n# "))).unwrap();
+    until(|| shop.renewed().is_err());
 }
 
 #[test]

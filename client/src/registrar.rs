@@ -75,6 +75,8 @@ pub struct Registrar {
     links: Mutex<BTreeMap<String, Handle>>,
     config: Arc<RegistrarConfig>,
     listing: watch::Receiver<Listing>,
+    /// Told when a link has unregistered, because another may lead to the same name server.
+    partings: watch::Sender<()>,
 }
 
 /// Dropping it has its link unregister.
@@ -88,7 +90,8 @@ impl Registrar {
     /// Registers at once, after each change of `listing`, and every period.
     pub fn start(config: RegistrarConfig, listing: watch::Receiver<Listing>) -> Self {
         let (tickets, config) = (watch::Sender::new(Some(0)), Arc::new(config));
-        let registrar = Self { tickets, links: Mutex::default(), config, listing };
+        let (links, partings) = Default::default();
+        let registrar = Self { tickets, links, config, listing, partings };
         registrar.set_name_servers(&registrar.config.name_servers);
         registrar
     }
@@ -109,6 +112,7 @@ impl Registrar {
             config: self.config.clone(),
             listing: self.listing.clone(),
             tickets: self.tickets.subscribe(),
+            partings: self.partings.clone(),
             settled,
             version: DataVersion { timestamp: Timestamp::now(), ..DataVersion::default() },
             connection: None,
@@ -152,6 +156,7 @@ struct Link {
     config: Arc<RegistrarConfig>,
     listing: watch::Receiver<Listing>,
     tickets: watch::Receiver<Option<u64>>,
+    partings: watch::Sender<()>,
     settled: watch::Sender<u64>,
     /// Changes only with the table: on a new version RocketMQ's name server undoes `wipeWritePerm`.
     version: DataVersion,
@@ -175,6 +180,7 @@ impl Link {
                 address: self.config.address.clone(),
             };
             _ = connection.call(code::UNREGISTER_BROKER, &identity, &[], UNREGISTER_LIMIT).await;
+            self.partings.send_replace(());
         }
     }
 
@@ -205,7 +211,7 @@ impl Link {
                 .await?;
         }
         self.version.counter += 1;
-        let mut due = Instant::now();
+        let (mut due, mut partings) = (Instant::now(), self.partings.subscribe());
         loop {
             // The ticket is read first, so the table is at least as new as its holder saw it.
             let ticket = self.tickets.borrow_and_update().unwrap_or_default();
@@ -225,6 +231,7 @@ impl Link {
                 reason = connection.closed() => return Err(CallError::from(reason).into()),
                 Ok(()) = self.listing.changed() => self.listing.mark_changed(),
                 Ok(()) = self.tickets.changed() => {}
+                Ok(()) = partings.changed() => due = Instant::now(),
                 () = sleep_until(due) => {}
             }
         }

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use apogee_acl::{FileError, Keyring};
-use apogee_common::config::{ConfigError, Sources, rocketmq_home, tls::TlsConfig};
+use apogee_common::config::{ConfigError, Sources, Warning, rocketmq_home, tls::TlsConfig};
 use apogee_remoting::Dialer;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,8 +23,10 @@ fn signing(home: &Path) -> Result<Dialer, FileError> {
 }
 
 /// For a program that has no config file.
-pub fn tool_dialer() -> Result<Dialer, DialerError> {
-    Ok(signing(&rocketmq_home())?.with_tls(&Sources::of_process(None)?.settings()?)?)
+pub fn tool_dialer() -> Result<(Dialer, Vec<Warning>), DialerError> {
+    let mut sources = Sources::of_process(None)?;
+    let dialer = signing(&rocketmq_home())?.with_tls(&sources.settings()?)?;
+    Ok((dialer, sources.tls_warnings()))
 }
 
 /// A server without access control may have no use for the file, so a faulty one does not stop it.

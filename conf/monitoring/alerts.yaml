@@ -15,7 +15,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not ready; its /readyz says why"
       - alert: ApogeeNoMaster
-        expr: apogee_namesrv_has_master == 0
+        # A group that has gone altogether has no series. A retired one fires this for an hour.
+        expr: apogee_namesrv_has_master == 0 or (max_over_time(apogee_namesrv_has_master[1h]) unless apogee_namesrv_has_master)
         for: 30s
         labels: {severity: critical}
         annotations:

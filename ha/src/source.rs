@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, mem, net::SocketAddr, sync::Arc, time::Duration};
 
-use apogee_acl::Need;
+use apogee_acl::{Caller, Denial, Need};
 use apogee_common::LogOffset;
 use apogee_remoting::tls::{Incoming, Stream};
 use apogee_store::{ReadError, Wait};
@@ -25,7 +25,7 @@ const OFFICE_PATIENCE: Duration = Duration::from_secs(2);
 /// Where no reply waits for slaves, a busy log is sent this often, in fewer and larger writes.
 const ASYNC_PACE: Duration = Duration::from_millis(1);
 const MAX_ADDRESS_LEN: usize = 300;
-const MAX_PROOF_LEN: usize = 4 << 10;
+const RIGHTS_PERIOD: Duration = Duration::from_millis(500);
 
 impl Node {
     /// Serves one connection to the HA port.
@@ -41,16 +41,27 @@ impl Node {
 
     async fn answer(&self, from: SocketAddr, stream: Stream) -> Result<(), LinkError> {
         let (mut reader, mut writer) = wire::split(stream);
-        reader.greeting().await?;
-        let request = match reader.next(MAX_SILENCE).await? {
+        let (request, caller) = match reader.opening().await? {
             (Message::Open { broker_name, request }, proof) => {
                 match self.admit(from, &broker_name, proof) {
-                    Ok(()) => request,
+                    Ok(caller) => (request, caller),
                     Err(cause) => return writer.send(&Message::Refused(cause)).await,
                 }
             }
             (other, _) => return Err(other.unexpected()),
         };
+        tokio::select! {
+            ended = self.carry_out(request, reader, writer) => ended,
+            Some(denial) = demotion(caller) => Err(LinkError::Refused(denial.to_string())),
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        request: Request,
+        reader: Reader,
+        mut writer: Writer,
+    ) -> Result<(), LinkError> {
         match request {
             Request::Follow(hello) => match self.leader_for(&hello).await {
                 Ok(leader) => self.lead(&leader, hello, reader, writer).await,
@@ -67,18 +78,19 @@ impl Node {
     }
 
     /// Every request here shows the whole log, so each needs an admin.
-    fn admit(&self, from: SocketAddr, broker_name: &str, proof: &[u8]) -> Result<(), String> {
-        if let Some(guard) = &self.guard {
-            let proof = &proof[..proof.len().min(MAX_PROOF_LEN)];
-            let proof: Proof = postcard::from_bytes(proof).unwrap_or_default();
-            let fields = proof.iter().map(|(key, value)| (key.as_bytes(), value.as_bytes()));
-            let request =
-                apogee_acl::Request { from, code: 0, fields: fields.collect(), body: GREETING };
-            let allowed = guard.identify(&request).and_then(|caller| caller.require(Need::Admin));
-            allowed.map_err(|denial| denial.to_string())?;
-        }
+    fn admit(
+        &self,
+        from: SocketAddr,
+        broker_name: &str,
+        proof: &[u8],
+    ) -> Result<Option<Caller>, String> {
+        let proof: Proof = postcard::from_bytes(proof).unwrap_or_default();
+        let fields = proof.iter().map(|(key, value)| (key.as_bytes(), value.as_bytes())).collect();
+        let request = apogee_acl::Request { from, code: 0, fields, body: GREETING };
+        let caller = self.guard.as_ref().map(|guard| guard.identify(&request).and_then(admin));
+        let caller = caller.transpose().map_err(|denial| denial.to_string())?;
         let own = &self.card.broker_name;
-        if broker_name == own { Ok(()) } else { Err(format!("this is {own}")) }
+        if broker_name == own { Ok(caller) } else { Err(format!("this is {own}")) }
     }
 
     async fn leader_for(&self, hello: &Hello) -> Result<Arc<Leader>, String> {
@@ -241,6 +253,21 @@ impl Node {
             }
         }
         writer.send(&Message::End).await
+    }
+}
+
+fn admin(caller: Caller) -> Result<Caller, Denial> {
+    caller.require(Need::Admin).map(|()| caller)
+}
+
+/// Waits until the caller is no longer an admin. Without access control it ends at once.
+async fn demotion(caller: Option<Caller>) -> Option<Denial> {
+    let caller = caller?;
+    loop {
+        sleep(RIGHTS_PERIOD).await;
+        if let Err(denial) = caller.renewed().and_then(admin) {
+            return Some(denial);
+        }
     }
 }
 

@@ -32,6 +32,7 @@ pub const MAX_SILENCE: Duration = Duration::from_secs(5);
 /// For the other end's work on its disk, such as cutting its log.
 pub const MAX_WORK: Duration = Duration::from_secs(120);
 pub const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+const MAX_OPENING_LEN: usize = 8 << 10;
 const MAX_FRAME_LEN: usize = 16 << 20;
 const PREFIX_LEN: usize = 8;
 
@@ -200,16 +201,30 @@ pub async fn connect(
 }
 
 impl Reader {
-    pub async fn greeting(&mut self) -> Result<(), LinkError> {
-        let is_ours = self.take(GREETING.len(), MAX_SILENCE).await? == GREETING;
-        if is_ours { Ok(()) } else { Err(LinkError::Protocol) }
+    /// A stranger's first message, for which it gets little memory and little time.
+    pub async fn opening(&mut self) -> Result<(Message, &[u8]), LinkError> {
+        let read = async move {
+            if self.take(GREETING.len(), MAX_SILENCE).await? != GREETING {
+                return Err(LinkError::Protocol);
+            }
+            self.next_up_to(MAX_OPENING_LEN, MAX_SILENCE).await
+        };
+        timeout(MAX_SILENCE, read).await.map_err(|_| LinkError::Silent(MAX_SILENCE))?
     }
 
     /// The next message, with its payload. It gives up if no byte comes for `patience`.
     pub async fn next(&mut self, patience: Duration) -> Result<(Message, &[u8]), LinkError> {
+        self.next_up_to(MAX_FRAME_LEN, patience).await
+    }
+
+    async fn next_up_to(
+        &mut self,
+        max_len: usize,
+        patience: Duration,
+    ) -> Result<(Message, &[u8]), LinkError> {
         let prefix = self.take(PREFIX_LEN, patience).await?.as_chunks().0;
         let [own, payload] = [0, 1].map(|n| u32::from_be_bytes(prefix[n]) as usize);
-        if own + payload > MAX_FRAME_LEN {
+        if own + payload > max_len {
             return Err(LinkError::Protocol);
         }
         let (message, payload) = self.take(own + payload, patience).await?.split_at(own);

@@ -121,7 +121,7 @@ pub(super) struct Common {
     /// Created where it is missing
     #[arg(short, long, default_value = "bench", global = true)]
     pub group: GroupName,
-    /// Queues to use on each master
+    /// Queues to use on each master; an existing topic must have so many
     #[arg(long, default_value_t = 16, global = true)]
     #[arg(value_parser = value_parser!(u32).range(1..=1024))]
     pub queues: u32,

@@ -27,15 +27,15 @@ impl ClusterList {
         let print = async || {
             let Partial { value: brokers, failures } =
                 admin.brokers(self.cluster.as_deref()).await?;
-            let (is_repeated, failure) = (self.interval.seconds.is_some(), failures.check().err());
-            out.show(&brokers, |out| {
-                match self.totals {
-                    true => out.table(&TOTALS, brokers.iter().map(totals))?,
-                    false => out.table(&LOAD, brokers.iter().map(load))?,
-                }
-                out.lines(failure.as_ref().filter(|_| is_repeated))
+            out.show(&brokers, |out| match self.totals {
+                true => out.table(&TOTALS, brokers.iter().map(totals)),
+                false => out.table(&LOAD, brokers.iter().map(load)),
             })?;
-            failure.filter(|_| !is_repeated).map_or(Ok(()), |error| Err(error.into()))
+            match failures.check() {
+                Err(failure) if self.interval.seconds.is_some() => out.warn(failure),
+                outcome => outcome?,
+            }
+            Ok(())
         };
         self.interval.repeat(print).await
     }

@@ -14,7 +14,7 @@ const MAX_FILE_LEN: usize = 64 << 20;
 pub struct FromFile {
     #[command(flatten)]
     brokers: Brokers,
-    /// A JSON array, of entries as exportMetadata writes them
+    /// A JSON array, of entries like those in exportMetadata's tables
     #[arg(short, long)]
     filename: PathBuf,
 }

@@ -275,7 +275,8 @@ impl<F: clap::Args + 'static> On<F> {
         Box::pin(async move {
             let mut out = Output::new(to, self.json);
             let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());
-            let dialer = apogee_client::tool_dialer()?;
+            let (dialer, warnings) = apogee_client::tool_dialer()?;
+            warnings.iter().for_each(|warning| out.warn(warning));
             let admin = Admin::new(name_servers, self.timeout).with_dialer(dialer);
             let admin = admin.watched_by(out.watcher());
             command(self.flags, &admin, &mut out).await

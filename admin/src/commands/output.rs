@@ -49,6 +49,11 @@ impl<'a> Output<'a> {
         if self.is_json { Ok(()) } else { self.show(&(), |out| out.line(line)) }
     }
 
+    /// On standard error, so that scripts can still read the results.
+    pub fn warn(&self, line: impl Display) {
+        _ = self.bar.suspend(|| Text(&mut io::stderr()).line(format_args!("warning: {line}")));
+    }
+
     /// Shows what the servers answered, and then fails if any of them did.
     pub fn report<T: Serialize>(
         &mut self,

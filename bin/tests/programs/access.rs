@@ -130,7 +130,7 @@ fn every_request_of_every_role_has_a_rule_that_keeps_strangers_and_plain_account
         (Folder::mqnamesrv, "", &[GET_ROUTE, GET_CLUSTERS]),
         (Folder::mqcontroller, ONE_CONTROLLER, &[]),
         // The last two depend on the message that they name, and there is none.
-        (Folder::mqbroker, "", &[UNREGISTER_CLIENT, CHECK_FILTER, FIND_BY_OFFSET, END_TRANSACTION]),
+        (Folder::mqbroker, "", &[CHECK_FILTER, FIND_BY_OFFSET, END_TRANSACTION]),
     ];
     for (role, keys, open_to_accounts) in roles {
         let folders = [installation(), installation()];
@@ -178,7 +178,59 @@ fn a_log_offset_opens_no_message_of_another_topic() {
     }
 }
 
+#[test]
+fn a_popping_groups_retry_topic_is_for_that_group_alone() {
+    let folder = installation();
+    let more = "- { accessKey: other-app, secretKey: other-app-hush, defaultGroupPerm: SUB }";
+    let accounts = ACCOUNTS.replace("defaultGroupPerm: SUB", "groupPerms: [billing=SUB]");
+    fs::write(folder.join("conf/plain_acl.yml"), accounts + more).unwrap();
+    let broker = serve(&folder, folder.mqbroker("aclEnable=true"));
+    let [admin, shop, other] =
+        ["operator", "shop-app", "other-app"].map(|key| User::of(&broker, Some(key)));
+    let sent = shop.ask(code::SEND, "orders", &[("defaultTopic", "TBW102")]);
+    let offset = sent.header::<Stored>().unwrap().id.offset.to_string();
+    assert_eq!(shop.ask(code::POP, "orders", &[]).code, SUCCESS);
+    let dead = [("offset", &*offset), ("delayLevel", "-1")];
+    assert_eq!(shop.ask(code::SEND_BACK, "orders", &dead).code, SUCCESS);
+    assert_eq!(admin.ask(code::REPLAY_DEAD_LETTERS, "orders", &[]).code, SUCCESS);
+    for code in [code::ACK, code::FIND_BY_KEY, code::SEND] {
+        let is_refused = [&shop, &other]
+            .map(|user| user.ask(code, "%RETRY%billing_orders", &[]).code == NO_PERMISSION);
+        assert_eq!(is_refused, [false, true], "{code}");
+    }
+}
+
+#[test]
+fn a_waiting_consumer_gets_nothing_that_is_sent_after_its_account_is_deleted() {
+    let folder = installation();
+    let broker = serve(&folder, folder.mqbroker("aclEnable=true"));
+    let [admin, shop] = ["operator", "shop-app"].map(|key| User::of(&broker, Some(key)));
+    let send = || admin.ask(code::SEND, "orders", &[("defaultTopic", "TBW102")]).code;
+    assert_eq!(send(), SUCCESS);
+    // The flags say that it commits, may wait, and names its subscription.
+    let pull = [("sysFlag", "7"), ("suspendTimeoutMillis", "60000"), ("subscription", "*")];
+    let at_the_end = [("queueOffset", "1"), ("commitOffset", "1")];
+    std::thread::scope(|scope| {
+        let held =
+            scope.spawn(|| shop.ask(code::PULL, "orders", &[&pull[..], &at_the_end].concat()));
+        until(|| {
+            let reply = admin.ask(code::GET_COMMITTED_OFFSET, "orders", &[]);
+            reply.header::<Committed>().is_ok_and(|it| it.offset == 1)
+        });
+        assert_eq!(
+            admin.call(code::DELETE_ACCOUNT, &[("accessKey", "shop-app")], "").code,
+            SUCCESS
+        );
+        assert_eq!(send(), SUCCESS);
+        assert_eq!(held.join().unwrap().code, NO_PERMISSION);
+    });
+}
+
 apogee_remoting::header! {
+    struct Committed {
+        offset: u64 = "offset",
+    }
+
     struct Stored {
         id: MessageId = "msgId",
     }
@@ -223,7 +275,7 @@ fn nodes_sign_for_each_other_and_a_relayed_request_keeps_its_callers_rights() {
     let shows =
         |args: &str, text| mqadmin(&folder, &name_server, args).is_ok_and(|it| it.contains(text));
     let in_sync = format!("getSyncStateSet -a {} -b broker-a", controller.address());
-    let _master = replica("storePathRootDir=first aclEnable=true");
+    let master = replica("storePathRootDir=first aclEnable=true");
     until(|| shows("updateTopic -c DefaultCluster -t orders", "success"));
     // It checks nothing itself, and is an admin to its master.
     let relay = replica("storePathRootDir=second");
@@ -234,6 +286,9 @@ fn nodes_sign_for_each_other_and_a_relayed_request_keeps_its_callers_rights() {
     {
         assert_eq!(User::of(&relay, key).ask(code::SEND, "orders", &[]).code, expected, "{key:?}");
     }
+    let hearsay = [("clientAddr", "127.0.0.9:1"), ("masterEpoch", "1"), ("hearsay", "true")];
+    let second_hand = User::of(&master, Some("operator")).call(code::RELAYED, &hearsay, "");
+    assert_eq!(second_hand.code, NO_PERMISSION);
     assert!(mqadmin(&stranger, &name_server, "clusterList").unwrap_err().contains("not signed"));
 }
 
@@ -253,4 +308,6 @@ fn the_ha_port_gives_its_log_only_to_an_admin_or_a_listed_host() {
     let listed = format!("{ACCOUNTS}globalWhiteRemoteAddresses: [127.0.0.0/8]");
     fs::write(folder.join("conf/plain_acl.yml"), listed).unwrap();
     until(|| status().contains(r#""activated":true"#));
+    fs::write(folder.join("conf/plain_acl.yml"), ACCOUNTS).unwrap();
+    until(|| status().contains("not signed"));
 }

@@ -49,6 +49,9 @@ fn a_broker_that_a_name_server_lacks_and_a_topic_that_a_broker_lacks_are_mended(
     admin.lines(&format!("updateTopic -b {} -t in|out -r 3 -w 2", a.address()));
     mend(&folder, &admin, "missing-topic", "in|out is missing from b");
     admin.comes_to_show("topicRoute -l -t in|out", &["Total: 2 6 4"]);
+
+    admin.lines("wipeWritePerm -b a");
+    mend(&folder, &admin, "read-only", "to a");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,4 +93,17 @@ fn a_lagging_slave_a_lost_master_a_full_disk_and_a_low_limit_are_named() {
     master.stop(Signal::KILL);
     remedies(&admin, "no-master", "broker-a");
     remedies(&admin, "slave-apart", &slave.address());
+}
+
+#[test]
+fn a_lack_of_replicas_and_a_dead_controller_are_named() {
+    let folder = Folder::new();
+    let [(_, mut names), (_, mut votes), _] = folder.servers("");
+    let [names, mut votes] = [&mut names, &mut votes].map(Process::serve);
+    let (admin, at) = (Mqadmin(names.address()), votes.address());
+    let keys = format!("enableControllerMode=true controllerAddr={at} minInSyncReplicas=2");
+    let _master = Process::serve(&mut folder.mqbroker(&format!("{keys} namesrvAddr={}", admin.0)));
+    remedies(&admin, "too-few-replicas", "minInSyncReplicas");
+    votes.stop(Signal::KILL);
+    remedies(&admin, "unanswered", &at);
 }

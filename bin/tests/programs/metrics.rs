@@ -94,7 +94,7 @@ fn the_dashboard_and_the_alerts_use_only_released_names_and_labels() {
     let dashboard = include_str!("../../../conf/monitoring/dashboard.json");
     let alerts = include_str!("../../../conf/monitoring/alerts.yaml");
     let released = BTreeSet::from_iter(RELEASED.split_whitespace());
-    let promql = ["histogram_quantile", "label_values", "__rate_interval"];
+    let promql = ["histogram_quantile", "label_values", "max_over_time", "__rate_interval"];
     let words = [dashboard, alerts].map(|it| it.split(|c: char| c != '_' && !c.is_alphanumeric()));
     let mut used = BTreeSet::from_iter(words.into_iter().flatten());
     used.retain(|word| word.contains('_') && !promql.contains(word));

@@ -49,6 +49,16 @@ fn the_mode_decides_which_kinds_of_client_are_served() {
 }
 
 #[test]
+fn the_last_of_javas_options_counts_and_a_misspelt_one_is_named() {
+    let folder = Folder::new();
+    let server = Process::serve(&mut folder.mqnamesrv("tls.server.mode=enforcing"));
+    let keys = "tls.enable=false tls.enable=true tls.client.trustCertPth=x";
+    let mut tool = Process::spawn(&mut mqadmin(&folder, &server, keys, "getNamesrvConfig"));
+    assert!(tool.wait().success());
+    assert!(tool.log().contains("did you mean tls.client.trustCertPath?"), "{}", tool.log());
+}
+
+#[test]
 fn a_renewed_certificate_is_served_and_a_broken_one_is_not() {
     let folder = Folder::new();
     issue(&folder, "server");

@@ -6,24 +6,24 @@
 use std::{collections::hash_map::Entry, sync::Arc};
 
 use apogee_acl::{
-    Caller, Guard,
+    Caller, Denial, Guard,
     Need::{self, Admin, Either, Group, Publish, Subscribe},
     Request,
 };
-use apogee_common::TopicName;
+use apogee_common::{LogOffset, TopicName};
 use apogee_remoting::{
     frame::Frame,
     protocol::{
-        code::*, groups, locks, lookup, members, offsets, pop, pull, retries, send, stats, timers,
-        topics, transactions,
+        code::*, groups, locks, lookup, members, offsets, pop, pull, replication, retries, send,
+        stats, timers, topics,
     },
     server::Refusal,
 };
-use apogee_store::TopicId;
+use apogee_store::{Store, TopicId};
 use foldhash::HashMap;
 
 use super::{Session, dispatch::body, refusal::Refused};
-use crate::copies;
+use crate::{copies, retries::poppers};
 
 /// Replies go to the cluster's name with this after it.
 const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
@@ -36,9 +36,37 @@ pub struct Access {
     topics: HashMap<TopicId, TopicName>,
 }
 
+/// A retry topic is its group's, unless a group of a shorter name pops its replayed letters from it.
+fn require(store: &Store, caller: &Caller, need: Need<'_>) -> Result<(), Denial> {
+    if let Publish(topic) | Subscribe(topic) | Either(topic) = need
+        && let Some((group, origin)) = poppers(store, topic).first()
+    {
+        return caller.require(Group(group)).and_then(|()| caller.require(Subscribe(origin)));
+    }
+    caller.require(need)
+}
+
 /// For a request that names its message by a log offset alone.
-pub fn require_reader(caller: Option<&Caller>, record: &[u8]) -> Result<(), Refused> {
-    caller.map_or(Ok(()), |caller| Ok(caller.require(Subscribe(copies::parse(record)?.topic))?))
+pub fn require_reader(
+    store: &Store,
+    caller: Option<&Caller>,
+    record: &[u8],
+) -> Result<(), Refused> {
+    caller.map_or(Ok(()), |it| Ok(require(store, it, Subscribe(copies::parse(record)?.topic))?))
+}
+
+/// For a pull or pop that has waited, perhaps for longer than its account has lasted.
+#[inline]
+pub fn require_still(
+    store: &Store,
+    caller: Option<&Caller>,
+    group: &str,
+    topic: &str,
+) -> Result<(), Refused> {
+    let Some(caller) = caller.map(Caller::renewed).transpose()? else { return Ok(()) };
+    Ok([Group(group), Subscribe(topic)]
+        .into_iter()
+        .try_for_each(|it| require(store, &caller, it))?)
 }
 
 impl Session {
@@ -56,7 +84,7 @@ impl Session {
         let fields = frame.fields().collect();
         let request = Request { from: self.address, code, fields, body: frame.body };
         let caller = guard.identify(&request)?;
-        let need = |need: Need<'_>| caller.require(need);
+        let need = |need: Need<'_>| require(&self.parts.store, &caller, need);
         let consume =
             |group: &str, topic: &str| need(Group(group)).and_then(|()| need(Subscribe(topic)));
         macro_rules! on {
@@ -74,9 +102,6 @@ impl Session {
                 let cluster = &*self.parts.config.broker_cluster_name;
                 let is_reply = it.topic.strip_suffix(REPLY_SUFFIX) == Some(cluster);
                 if is_reply { Ok(()) } else { need(Publish(it.topic)) }
-            }),
-            END_TRANSACTION => on!(transactions::EndTransaction, |it| {
-                self.topic_of_half(it).map_or(Ok(()), |topic| need(Publish(&topic)))
             }),
             RECALL => on!(timers::Recall, |it| need(Publish(&it.handle.topic))),
             RESCHEDULE => on!(timers::Reschedule, |it| need(Publish(&it.handle.topic))),
@@ -106,17 +131,26 @@ impl Session {
                 need(Group(&it.group))?;
                 it.subscriptions.iter().try_for_each(|it| need(Subscribe(&it.topic)))
             }),
-            // They touch only the caller's own connection, or nothing.
-            UNREGISTER_CLIENT | CHECK_FILTER => Ok(()),
-            // These two handlers check the topic, once they have read the message.
+            UNREGISTER_CLIENT => on!(members::UnregisterClient, |it| {
+                let group = it.consumer_group.filter(|group| !group.is_empty());
+                group.map_or(Ok(()), |group| need(Group(&group)))
+            }),
+            CHECK_FILTER => Ok(()),
+            // These three handlers check the topic, once they have found the message.
             SEND_BACK => on!(retries::SendBack, |it| need(Group(&it.group))),
-            FIND_BY_OFFSET => Ok(()),
-            GET_QUEUE_ENTRIES => on!(lookup::GetQueueEntries, |it| need(Subscribe(&it.topic))),
+            FIND_BY_OFFSET | END_TRANSACTION => Ok(()),
+            GET_QUEUE_ENTRIES => on!(lookup::GetQueueEntries, |it| match &it.group {
+                Some(group) => consume(group, &it.topic),
+                None => need(Subscribe(&it.topic)),
+            }),
             FIND_BY_KEY => on!(lookup::FindByKey, |it| need(Subscribe(&it.topic))),
 
             GET_MEMBERS => on!(members::GetMembers, |it| need(Group(&it.group))),
             GET_CONSUMERS => on!(members::GetConsumers, |it| need(Group(&it.group))),
-            GET_GROUP_STATS => on!(stats::GetGroupStats, |it| need(Group(&it.group))),
+            GET_GROUP_STATS => on!(stats::GetGroupStats, |it| {
+                need(Group(&it.group))
+                    .and_then(|()| it.topics().try_for_each(|it| need(Either(it))))
+            }),
             LIST_DEAD_LETTERS => on!(retries::SelectDeadLetters, |it| need(Group(&it.group))),
             GET_MIN_OFFSET | GET_MAX_OFFSET | GET_EARLIEST_TIME => {
                 on!(offsets::GetQueueEnd, |it| need(Either(&it.topic)))
@@ -130,7 +164,14 @@ impl Session {
             GET_ALL_TOPICS | GET_BUILT_IN_TOPICS | GET_ALL_GROUPS | GET_PRODUCERS
             | GET_ALL_PRODUCERS | GET_RUNNING_INFO | LIST_TRANSACTIONS => need(Admin),
             GET_BROKER_CONFIG | GET_BROKER_STATS | GET_RATES | GET_RESOURCES => need(Admin),
-            GET_ACL_VERSIONS | GET_HA_STATUS | GET_HA_ADDRESS | GET_EPOCHS | RELAYED => need(Admin),
+            GET_ACL_VERSIONS | GET_HA_STATUS | GET_HA_ADDRESS | GET_EPOCHS => need(Admin),
+            RELAYED => {
+                need(Admin)?;
+                on!(replication::Relayed, |it| match it.is_hearsay {
+                    true => Err(Denial::NotAdmin),
+                    false => Ok(()),
+                })
+            }
             UPDATE_TOPIC | UPDATE_TOPICS | DELETE_TOPIC | UPDATE_GROUP | UPDATE_GROUPS
             | DELETE_GROUP | UPDATE_BROKER_CONFIG | SET_CONSUME_MODE => caller.change(&request),
             RESET_OFFSETS | SKIP_MESSAGES | REPLAY_DEAD_LETTERS | SETTLE_TRANSACTION
@@ -143,13 +184,18 @@ impl Session {
         Ok(allowed?)
     }
 
-    /// `None` if the transaction is not open, so that its verdict changes nothing.
-    fn topic_of_half(&mut self, verdict: transactions::EndTransaction<'_>) -> Option<TopicName> {
-        let (store, known) = (&self.parts.store, &mut self.access.topics);
-        let id = store.transaction(verdict.half)?.topic;
-        if let Entry::Vacant(entry) = known.entry(id) {
-            entry.insert(store.topics().into_iter().find(|topic| topic.id == id)?.name.clone());
+    /// False if the transaction is not open, so that its topic cannot be judged.
+    #[inline]
+    pub(super) fn may_settle(&mut self, half: LogOffset) -> Result<bool, Refused> {
+        let (store, Access { caller, topics }) = (&self.parts.store, &mut self.access);
+        let Some(caller) = caller else { return Ok(true) };
+        let Some(id) = store.transaction(half).map(|open| open.topic) else { return Ok(false) };
+        if let Entry::Vacant(entry) = topics.entry(id) {
+            let found = store.topics().into_iter().find(|topic| topic.id == id);
+            found.map(|topic| entry.insert(topic.name.clone()));
         }
-        known.get(&id).cloned()
+        topics
+            .get(&id)
+            .map_or(Ok(false), |it| Ok(require(store, caller, Publish(it)).map(|()| true)?))
     }
 }

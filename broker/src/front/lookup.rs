@@ -58,7 +58,7 @@ pub fn by_offset(
         // The id that a delayed or half message's sender was given.
         copies::show(&copies::parse(&store.held_at(offset)?.ok_or_else(none)?)?, 0, &mut body);
     }
-    require_reader(caller, &body)?;
+    require_reader(store, caller, &body)?;
     Ok(Answer { header: (), body })
 }
 

@@ -2,6 +2,7 @@
 
 use std::{fmt::Write, sync::Arc, time::Duration};
 
+use apogee_acl::Caller;
 use apogee_common::{GroupName, QueueId};
 use apogee_remoting::{
     frame::{Frame, Head},
@@ -16,6 +17,7 @@ use tokio::{sync::Semaphore, task::yield_now, time::Instant};
 
 use super::{
     Capabilities, Session,
+    access::require_still,
     answer::{Answered, fields, off_reactor},
     pull::{MAX_HOLD, allowed},
     refusal::Refused,
@@ -62,7 +64,8 @@ impl Session {
                 let bytes = first.as_ref().map_or(0, |loan| loan.records.len());
                 let (parts, turns) = (parts.clone(), self.blocking.clone());
                 let (tenure, deadline) = (self.tenure, Instant::now() + hold);
-                let held = Held { parts, turns, tenure, head, want, deadline };
+                let caller = self.access.caller.clone();
+                let held = Held { parts, turns, caller, tenure, head, want, deadline };
                 replies.defer(bytes + request.expression.map_or(0, str::len), held.reply(first));
             }
         }
@@ -142,6 +145,7 @@ fn answer(want: &Want, loan: &Loan, reply: Reply<'_>) {
 struct Held {
     parts: Arc<Capabilities>,
     turns: Arc<Semaphore>,
+    caller: Option<Caller>,
     tenure: Tenure,
     head: Head,
     want: Want,
@@ -178,6 +182,8 @@ impl Held {
             if !self.parts.role.is_master() || self.parts.store.tenure() != self.tenure {
                 return Ok(loan);
             }
+            let Want { group, topic, .. } = &self.want;
+            require_still(&self.parts.store, self.caller.as_ref(), group, topic)?;
             loan = self.attempt().await?;
         }
         self.parts.settled(self.tenure, loan.end).await.map(|()| loan)

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use apogee_acl::Caller;
 use apogee_common::{QueueOffset, record::claimed_offset};
 use apogee_remoting::{
     frame::{Frame, Head},
@@ -21,6 +22,7 @@ use tokio::{
 
 use super::{
     Capabilities, Session,
+    access::require_still,
     answer::{Answered, done, encode, off_reactor},
     refusal::Refused,
 };
@@ -62,7 +64,9 @@ impl Session {
                     (parts.clone(), self.blocking.clone(), Instant::now() + hold);
                 let subscribed = (!request.has(Request::HAS_SUBSCRIPTION))
                     .then_some(request.subscription_version);
-                let held = Held { parts, turns, head, pull, wanted, commit, subscribed, deadline };
+                let caller = self.access.caller.clone();
+                let held =
+                    Held { parts, turns, caller, head, pull, wanted, commit, subscribed, deadline };
                 replies.defer(request.expression.map_or(0, str::len), held.reply(answered.is_ok()));
             }
             Err(error) => return Err(error.into()),
@@ -157,6 +161,7 @@ fn answer(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>
 struct Held {
     parts: Arc<Capabilities>,
     turns: Arc<Semaphore>,
+    caller: Option<Caller>,
     head: Head,
     pull: Pull,
     wanted: Wanted,
@@ -178,9 +183,10 @@ impl Held {
         let mut waits_at = self.wanted.from.filter(|_| is_at_end);
         loop {
             if let Some(end) = waits_at {
-                let Self { parts, pull, .. } = &*self;
+                let Self { parts, pull, caller, .. } = &*self;
                 // At the deadline the read below answers with whatever there is.
                 timeout_at(self.deadline, parts.pulls.news(pull, end)).await.ok();
+                require_still(&parts.store, caller.as_ref(), &pull.group, &pull.topic.name)?;
                 self.pull = parts.pulls.allow(
                     pull.connection,
                     pull.group.clone(),

@@ -18,6 +18,7 @@ pub fn report(p: &Capabilities) -> Answered {
         refuse_percent: config.disk_space_warning_level_ratio,
         retention_hours: config.file_reserved_time.as_secs() / 3600,
         store_trouble: store.health().err().map(|error| error.to_string()),
+        replica_trouble: p.node.copies.shortfall().map(|shortfall| shortfall.to_string()),
         segments: (store.positions().appended - store.log_start()).div_ceil(store.segment_len()),
         max_mappings: kernel_setting("vm/max_map_count"),
         open_files: fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),

@@ -25,7 +25,8 @@ pub fn send_back(
     let SendBack { group, offset, delay_level, max_retries } = request;
     // Otherwise any message could be read through a retry topic.
     if caller.is_some() {
-        require_reader(caller, &p.store.message_at(offset)?.ok_or(RetryError::NoMessage(offset))?)?;
+        let record = p.store.message_at(offset)?.ok_or(RetryError::NoMessage(offset))?;
+        require_reader(&p.store, caller, &record)?;
     }
     Ok(changed(p.retries.send_back(&group, offset, delay_level, max_retries)?, ()))
 }

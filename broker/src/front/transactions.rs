@@ -20,24 +20,30 @@ use crate::transactions::{TransactionError, Transactions, Undecided};
 
 impl Session {
     pub(super) fn end_transaction(
-        &self,
+        &mut self,
         frame: &Frame<'_>,
         replies: &mut Replies,
     ) -> Result<(), Refused> {
         let EndTransaction { half, producer_group, verdict, .. } = frame.header()?;
         let (head, commit) = (frame.head(), verdict == Verdict::Commit);
+        let may_settle = self.may_settle(half)?;
         let call =
             Call { session: self, request: head, request_len: producer_group.len(), replies };
         if verdict == Verdict::Unknown {
             call.now(done()?);
             return Ok(());
         }
-        match self.parts.transactions.settle(half, Some(producer_group), commit, Wait::Never) {
+        let settled = match may_settle {
+            true => self.parts.transactions.settle(half, Some(producer_group), commit, Wait::Never),
+            false => Err(TransactionError::NotOpen(half)),
+        };
+        match settled {
             Ok(end) => call.settled(changed(end, ())),
             // A check can cross the verdict, so most that come twice are nothing to look into.
             Err(TransactionError::NotOpen(_)) if head.is_one_way() => {}
-            Err(TransactionError::NotOpen(_) | TransactionError::Read(ReadError::WouldBlock)) => {
-                call.later(self.end_slowly(half, producer_group.into(), commit));
+            Err(TransactionError::NotOpen(_)) => call.later(self.end_slowly(half, None, commit)),
+            Err(TransactionError::Read(ReadError::WouldBlock)) => {
+                call.later(self.end_slowly(half, Some(producer_group.into()), commit));
             }
             Err(error) => {
                 // The producer may never hear of it, but will be asked again.
@@ -48,21 +54,27 @@ impl Session {
         Ok(())
     }
 
+    /// Without a group it only confirms an earlier verdict: what has opened since was not judged.
     fn end_slowly(
         &self,
         half: LogOffset,
-        group: String,
+        group: Option<String>,
         commit: bool,
     ) -> impl Future<Output = Answered> + use<> {
         let (parts, turns, tenure) = (self.parts.clone(), self.blocking.clone(), self.tenure);
         async move {
             let p = parts.clone();
-            let settle =
-                move || match p.transactions.settle(half, Some(&group), commit, Wait::ForDisk) {
+            let settle = move || {
+                let settle =
+                    |it: &str| p.transactions.settle(half, Some(it), commit, Wait::ForDisk);
+                match group.as_deref().map(settle) {
                     // The first verdict shows before its copy can be read.
-                    Err(TransactionError::NotOpen(_)) => Ok((false, p.store.append(|_| ())?.1)),
-                    settled => Ok((true, settled?)),
-                };
+                    None | Some(Err(TransactionError::NotOpen(_))) => {
+                        Ok((false, p.store.append(|_| ())?.1))
+                    }
+                    Some(settled) => Ok((true, settled?)),
+                }
+            };
             let (is_first, end) = off_reactor(&turns, settle).await?;
             parts.settled(tenure, end).await?;
             if !is_first {

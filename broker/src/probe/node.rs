@@ -25,7 +25,7 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
 fn store(Capabilities { store, .. }: &Capabilities, sheet: &mut Sheet) -> Result<(), ReadError> {
     let at = store.positions();
     for (name, help, bytes) in [
-        ("rocketmq_storage_size_bytes", "The log", at.appended - store.log_start()),
+        ("apogee_log_bytes", "The size of the log", at.appended - store.log_start()),
         ("rocketmq_storage_flush_behind_bytes", "Not on the disk yet", at.appended - at.flushed),
         ("rocketmq_storage_dispatch_behind_bytes", "Not in the key index", store.unindexed_bytes()),
     ] {
@@ -34,6 +34,7 @@ fn store(Capabilities { store, .. }: &Capabilities, sheet: &mut Sheet) -> Result
     sheet.histogram("apogee_flush_latency_seconds", "Syncs of the log", &[], &store.flush_times());
     sheet.gauge("apogee_disk_full", "Whether sends are refused for it", &[], store.is_full());
     let usage = store.disk_usage()?;
+    sheet.gauge("rocketmq_storage_size_bytes", "Used of the log's volume", &DISK, usage.used);
     sheet.gauge("apogee_disk_used_bytes", "Of the log's volume", &[], usage.used);
     sheet.gauge("apogee_disk_available_bytes", "Of the log's volume", &[], usage.available);
     let name = "rocketmq_storage_message_reserve_time_milliseconds";

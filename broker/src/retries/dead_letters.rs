@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use apogee_common::{GroupName, LogOffset, QueueOffset, Timestamp, TopicName, record::Record};
-use apogee_store::{Change, Mode, Progress, Queue, ReadError, Step, Topic, Wait};
+use apogee_store::{Change, Mode, Progress, Queue, ReadError, Step, Store, Topic, Wait};
 
 use super::{ORIGIN_TOPIC, Retries, Retry, RetryError};
 use crate::{
@@ -33,6 +33,16 @@ pub struct DeadLetter {
 
 fn replayed(queue: &Queue) -> Progress {
     queue.cursor(REPLAYER, |cursor| cursor.progress.clone()).flatten().unwrap_or_default()
+}
+
+/// The groups that pop from a retry topic, each with the topic that it stands in for.
+/// `%RETRY%a_b_c` is the name for group `a` on topic `b_c`, for `a_b` on `c`, and for `a_b_c`.
+pub fn poppers<'a>(store: &Store, name: &'a str) -> Vec<(GroupName, &'a str)> {
+    let Some(rest) = TopicName::retry_group_of(name) else { return Vec::new() };
+    let topic = store.topic(name);
+    let groups = topic.iter().flat_map(|topic| topic.queues()).flat_map(|queue| queue.groups());
+    let origin = |group: &str| rest.strip_prefix(group)?.strip_prefix('_');
+    groups.filter_map(|group| origin(&group).map(|origin| (group, origin))).collect()
 }
 
 impl Retries {
@@ -108,16 +118,9 @@ impl Retries {
         Ok(self.topics.own(name, 1)?)
     }
 
-    /// `%RETRY%a_b_c` is the name for group `a` on topic `b_c`, for `a_b` on `c`, and for `a_b_c`.
     fn is_shared(&self, group: &GroupName, name: &TopicName) -> bool {
-        let Some(rest) = name.retry_group() else { return false };
-        let is_rival = |other: &GroupName| {
-            other != group
-                && rest.strip_prefix(other.as_str()).is_some_and(|it| it.starts_with('_'))
-        };
-        let has_rival = |queue: &Arc<Queue>| queue.groups().iter().any(is_rival);
-        self.store.group(rest).is_some()
-            || self.store.topic(name).is_some_and(|topic| topic.queues().iter().any(has_rival))
+        name.retry_group().is_some_and(|other| self.store.group(other).is_some())
+            || poppers(&self.store, name).iter().any(|(other, _)| other != group)
     }
 
     fn pops(&self, group: &GroupName, topic: &Topic) -> bool {

@@ -11,7 +11,7 @@ use apogee_common::{
     record::{Draft, Record},
 };
 use apogee_store::{Change, ReadError, Store, Topic, WriteError};
-pub use dead_letters::{DeadLetter, Selection};
+pub use dead_letters::{DeadLetter, Selection, poppers};
 use parking_lot::Mutex;
 pub use policy::BackOff;
 

@@ -1,5 +1,6 @@
 //! Turns `APOGEE_<key>` variables into keys and values, still as text.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::file::Entry;
@@ -32,7 +33,8 @@ pub(super) fn java_options(variable: &str, options: &str) -> Vec<Entry> {
         key: key.replace(char::is_control, "\u{fffd}"),
         value: value.into(),
     };
-    pairs.filter(|(key, _)| is_tls(key)).map(entry).collect()
+    // As in Java, the last of a key counts.
+    BTreeMap::from_iter(pairs.filter(|(key, _)| is_tls(key))).into_iter().map(entry).collect()
 }
 
 pub(super) fn is_tls(key: &str) -> bool {

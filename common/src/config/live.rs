@@ -98,7 +98,7 @@ impl<C: Changeable> Live<C> {
         saved.map_err(|cause| ChangeError::Unsaved { path, cause })?;
         let old = std::mem::replace(&mut *self.current.write(), new.clone());
         for (key, change) in differences(&old, &new) {
-            tracing::info!("{key} is now {:?}", change.value);
+            tracing::info!(target: "audit", "{key} is now {:?}", change.value);
         }
         follow(&new);
         Ok(())

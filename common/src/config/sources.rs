@@ -14,6 +14,8 @@ const USUAL_TLS_FILE: &str = "/etc/rocketmq/tls.properties";
 #[derive(Default)]
 pub struct Sources {
     layers: Vec<Vec<Entry>>,
+    /// What the file for TLS says about anything else.
+    strays: Vec<Entry>,
     /// The keys of the settings that have been taken.
     names: Vec<&'static str>,
     old_names: Vec<&'static str>,
@@ -30,8 +32,8 @@ impl Sources {
         sources.add_environment(env::vars_os());
         let usual = || Some(PathBuf::from(USUAL_TLS_FILE)).filter(|path| path.exists());
         if let Some(path) = sources.settings::<TlsConfig>()?.file.or_else(usual) {
-            let mut entries = file::read(&path)?;
-            entries.retain(|entry| environment::is_tls(&entry.key));
+            let entries;
+            (entries, sources.strays) = file::read(&path)?.into_iter().partition(is_for_tls);
             sources.layers.insert(after_options, entries);
         }
         Ok(sources)
@@ -66,8 +68,19 @@ impl Sources {
             !spellings.any(|name| name.eq_ignore_ascii_case(&entry.key))
         };
         let ignored = self.layers.into_iter().flatten().filter(is_ignored);
-        ignored.map(|entry| Warning::ignored(entry, self.names.iter().copied())).collect()
+        let ignored = ignored.map(|entry| Warning::ignored(entry, self.names.iter().copied()));
+        ignored.chain(self.strays.into_iter().map(Warning::stray)).collect()
     }
+
+    /// For a tool, whose environment may hold a server's keys too.
+    pub fn tls_warnings(mut self) -> Vec<Warning> {
+        self.layers.iter_mut().for_each(|layer| layer.retain(is_for_tls));
+        self.warnings()
+    }
+}
+
+fn is_for_tls(entry: &Entry) -> bool {
+    environment::is_tls(&entry.key) || Key::<TlsConfig>::find(&entry.key).is_some()
 }
 
 fn overlay<C: Settings>(config: &mut C, layer: &[Entry]) -> Result<(), ConfigError> {

@@ -33,6 +33,13 @@ impl Warning {
         };
         Self { place, message }
     }
+
+    pub(super) fn stray(entry: Entry) -> Self {
+        Self {
+            place: entry.place,
+            message: "a key that does not start with tls. is ignored".into(),
+        }
+    }
 }
 
 impl fmt::Display for Warning {

@@ -14,6 +14,8 @@ crate::header! {
         client: String = "clientAddr",
         /// In which the sender takes the receiver for the master.
         epoch: u32 = "masterEpoch",
+        /// Whether the sender was itself told the address, by someone whom it did not check.
+        is_hearsay: bool = "hearsay" or false,
     }
 }
 

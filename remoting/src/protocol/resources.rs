@@ -14,6 +14,8 @@ pub struct Resources {
     pub retention_hours: u64,
     /// Why the store takes no sends.
     pub store_trouble: Option<String>,
+    /// Why sends lack the copies that they need.
+    pub replica_trouble: Option<String>,
     /// Each may be a mapping.
     pub segments: u64,
     pub max_mappings: Option<u64>,

@@ -67,7 +67,7 @@ impl Admin {
                 report.queues.get(queue).map(|it| it.floor())
             };
             oldest.retain(|queue, _| floor(before, queue) == floor(&now.value, queue));
-            stuck(group, before, &oldest, findings);
+            stuck(group, &oldest, findings);
         }
     }
 }
@@ -95,12 +95,7 @@ fn conflicts(group: &GroupName, report: &GroupReport, findings: &mut Findings) {
 }
 
 /// One finding for the group, with the oldest of the messages that hold it back.
-fn stuck(
-    group: &GroupName,
-    report: &GroupReport,
-    oldest: &BTreeMap<MessageQueue, Oldest>,
-    findings: &mut Findings,
-) {
+fn stuck(group: &GroupName, oldest: &BTreeMap<MessageQueue, Oldest>, findings: &mut Findings) {
     let Some((queue, first @ Oldest::Read { offset, msg_id, .. })) =
         oldest.iter().max_by_key(|(_, it)| age_of(it))
     else {
@@ -114,13 +109,9 @@ fn stuck(
         age_of(first).unwrap_or_default().as_secs(),
     );
     let advice = "See what its members are doing. To give that message up, move the group past it";
-    let remedy = findings
+    // Resetting the offset would deliver again what has been acked beyond it.
+    findings
         .add(Problem, "stuck-group", what, advice)
-        .mqadmin("consumerStatus -g {} -s", &[group]);
-    if let Some(master) = report.holder(queue).and_then(|holder| holder.master()) {
-        remedy.mqadmin(
-            "resetOffsetByTime -g {} -t {} -b {} -q {} -o {}",
-            &[group, topic, &master, id, &(*offset + 1)],
-        );
-    }
+        .mqadmin("consumerStatus -g {} -s", &[group])
+        .mqadmin("skipMessages -g {} -t {} -b {} --count 1", &[group, topic, broker_name]);
 }

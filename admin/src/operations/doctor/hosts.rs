@@ -34,6 +34,7 @@ impl Admin {
                 host.replication(&status, findings);
             }
             if let Some(resources) = host.answer("its disk and limits", resources, findings) {
+                host.replicas(&resources, findings);
                 host.disk(&resources, findings);
                 host.limits(&resources, findings);
             }
@@ -87,6 +88,15 @@ impl Host<'_> {
                 .add(severity, "slave-lag", what, advice)
                 .mqadmin("haStatus -b {} -i 1", &[address])
                 .mqadmin("wipeWritePerm -b {}", &[&self.name]);
+        }
+    }
+
+    fn replicas(&self, resources: &Resources, findings: &mut Findings) {
+        if let Some(trouble) = &resources.replica_trouble {
+            let what = format!("{} acknowledges no sends: {trouble}", self.label);
+            findings
+                .add(Problem, "too-few-replicas", what, "Start its slaves, or see why they lag")
+                .mqadmin("haStatus -b {}", &[&self.address]);
         }
     }
 

@@ -1,7 +1,9 @@
-//! Whether the name servers agree on the brokers, and the brokers on the topics.
+//! Whether the name servers agree on the brokers and the brokers on the topics, and whether their
+//! controller works.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use apogee_common::Permission;
 use apogee_remoting::protocol::{route::BrokerGroup, topics::TopicConfig};
 use futures_util::future::join_all;
 
@@ -10,6 +12,8 @@ use super::{
     Severity::{Problem, Warning},
 };
 use crate::operations::{Admin, Error, export::users_topics};
+
+type Config = BTreeMap<String, String>;
 
 impl Admin {
     /// Returns the brokers that any of them knows.
@@ -50,16 +54,9 @@ impl Admin {
                 let knows = |it: &BrokerGroup| it.addresses.values().any(|at| at == address);
                 let unaware =
                     views.iter().filter(|(_, view)| !view.brokers.get(name).is_some_and(knows));
-                let unaware = unaware.map(|(at, _)| *at).collect::<Vec<_>>().join(", ");
+                let unaware: Vec<_> = unaware.map(|(at, _)| *at).collect();
                 if !unaware.is_empty() {
-                    let what =
-                        format!("{name} at {address} is unknown to the name server {unaware}");
-                    let advice = "Clients that ask there do not find it. Give it all name servers";
-                    let servers = findings.name_servers.clone();
-                    findings.add(Problem, "unregistered-broker", what, advice).mqadmin(
-                        "updateBrokerConfig -b {} -k namesrvAddr -v {}",
-                        &[address, &servers],
-                    );
+                    self.unregistered(name, address, &unaware, findings).await;
                 }
             }
             if let Some(slave) = group.any().filter(|_| group.master().is_none()) {
@@ -71,6 +68,60 @@ impl Admin {
             }
         }
         Ok(all.into_values().collect())
+    }
+
+    async fn unregistered(&self, name: &str, at: &str, unaware: &[&str], findings: &mut Findings) {
+        let what = format!("{name} at {at} is unknown to the name server {}", unaware.join(", "));
+        let advice = "Clients that ask there do not find it. Give it all name servers";
+        let remedy = findings.add(Problem, "unregistered-broker", what, advice);
+        // It may have name servers that we were not given, and must keep them.
+        let Ok(config) = self.client.broker(at).config().await else { return };
+        let servers = BTreeSet::from_iter(listed(&config, "namesrvAddr").chain(unaware.to_vec()));
+        let servers = Vec::from_iter(servers).join(";");
+        remedy.mqadmin("updateBrokerConfig -b {} -k namesrvAddr -v {}", &[&at, &servers]);
+    }
+
+    pub(super) async fn examine_controllers(
+        &self,
+        brokers: &[BrokerGroup],
+        findings: &mut Findings,
+    ) {
+        let any = brokers.iter().filter_map(BrokerGroup::any);
+        let configs = join_all(any.map(|at| self.client.broker(at).config())).await;
+        let is_used = |config: &&Config| listed(config, "enableControllerMode").eq(["true"]);
+        let configs = configs.iter().flatten().filter(is_used);
+        let nodes = BTreeSet::from_iter(configs.flat_map(|it| listed(it, "controllerAddr")));
+        let answers = join_all(nodes.iter().map(|at| self.client.controller(at).metadata())).await;
+        for (at, answer) in nodes.into_iter().zip(answers) {
+            if findings.note(answer).is_some_and(|it| it.leader_id.is_none()) {
+                let what =
+                    format!("the controller at {at} has no leader, so no master is replaced");
+                findings
+                    .add(Problem, "no-leader", what, "Start a majority of its nodes")
+                    .mqadmin("getControllerMetaData -a {}", &[&at]);
+            }
+        }
+    }
+
+    /// Any topic that a master lets producers write shows whether the routes do.
+    async fn examine_writability(
+        &self,
+        (group, at): (&BrokerGroup, &str),
+        topics: &BTreeMap<String, TopicConfig>,
+        findings: &mut Findings,
+    ) -> Option<()> {
+        let config = topics.values().find(|it| it.permission.allows(Permission::WRITE))?;
+        let route = self.client.route(&config.topic).await.ok()?;
+        let queues = route.queues.iter().find(|it| it.broker_name == group.name)?;
+        if !queues.permission.allows(Permission::WRITE) {
+            let what = format!("producers are not sent to {}", group.name);
+            let advice = "Unless it is being drained, give its write permission back";
+            findings
+                .add(Warning, "read-only", what, advice)
+                .mqadmin("updateBrokerConfig -b {} -k brokerPermission -v 6", &[&at])
+                .mqadmin("addWritePerm -b {}", &[&group.name]);
+        }
+        Some(())
     }
 
     pub(super) async fn examine_topics(&self, brokers: &[BrokerGroup], findings: &mut Findings) {
@@ -85,7 +136,8 @@ impl Admin {
             .filter_map(|(master, topics)| Some((*master, findings.note(topics)?)));
         let held: Vec<_> = held.collect();
         let mut topics = BTreeMap::new();
-        for ((group, _), own) in &held {
+        for ((group, at), own) in &held {
+            self.examine_writability((group, at), own, findings).await;
             topics.extend(own.iter().map(|(name, config)| ((&group.cluster, name), config)));
         }
         for ((cluster, topic), config) in topics {
@@ -104,6 +156,11 @@ impl Admin {
             }
         }
     }
+}
+
+fn listed<'a>(config: &'a Config, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let items = config.get(key).into_iter().flat_map(|value| value.split(';'));
+    items.map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn advice_for(config: &TopicConfig) -> &'static str {

@@ -123,6 +123,7 @@ impl Admin {
             self.client.name_servers()?.iter().map(|it| it.address()).collect();
         let mut findings = Findings { all: Vec::new(), name_servers: name_servers.join(";") };
         let brokers = self.examine_name_servers(cluster, &mut findings).await?;
+        self.examine_controllers(&brokers, &mut findings).await;
         self.examine_topics(&brokers, &mut findings).await;
         self.examine_hosts(&brokers, &mut findings).await;
         if !brokers.is_empty() {

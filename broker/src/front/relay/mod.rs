@@ -93,7 +93,10 @@ impl Session {
                 let link = way.link.get_or_insert_with(|| {
                     let (mut opening, client) = (Vec::new(), self.address.to_string());
                     let head = Head::request(code::RELAYED, 0).one_way();
-                    Outgoing::new(head, &Relayed { client, epoch }).write(&[], &mut opening);
+                    let is_hearsay =
+                        self.parts.node.guard.is_none() && self.address != self.peer.address();
+                    Outgoing::new(head, &Relayed { client, epoch, is_hearsay })
+                        .write(&[], &mut opening);
                     let dialer = self.parts.node.card.dialer.clone();
                     dialer.sign(&mut opening, 0);
                     Link::open(dialer, master, epoch, opening, self.peer.clone())
@@ -110,7 +113,7 @@ impl Session {
 
     /// 7101. The requests after it must wait for another look at the way.
     pub(super) fn take_relayed(&mut self, frame: &Frame<'_>) -> Result<(), Refused> {
-        let Relayed { client, epoch } = frame.header()?;
+        let Relayed { client, epoch, .. } = frame.header()?;
         self.address =
             client.parse().map_err(|error| Refused::new(status::INVALID_PARAMETER, error))?;
         (self.way.relayed_in, self.way.settled_at) = (Some(epoch), None);

@@ -8,6 +8,7 @@ RUN packaging/build --fast --out /packages \
 FROM debian:bookworm-slim
 RUN useradd --uid 3000 --user-group --create-home --home-dir /var/lib/apogee apogee
 COPY --from=build /opt/apogee /opt/apogee
+RUN chown -R apogee: /opt/apogee/conf
 ENV PATH=/opt/apogee/bin:$PATH HOME=/var/lib/apogee
 USER 3000:3000
 WORKDIR /var/lib/apogee

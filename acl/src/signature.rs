@@ -74,6 +74,8 @@ impl Credentials {
 
     fn digest(&self, mut fields: Vec<Field<'_>>, body: &[u8]) -> Hmac<Sha1> {
         fields.sort_by_key(|&(key, _)| key);
+        // In a signed binary header, Java writes the fields of sends and pulls twice.
+        fields.dedup();
         let mut mac = self.mac.clone();
         fields.iter().for_each(|(_, value)| mac.update(value));
         mac.chain_update(body)

@@ -126,6 +126,7 @@ fn each_clients_way_of_signing_verifies_and_covers_the_other_fields() {
         (("SecurityToken", "token"), "uQRugN61GEcz7cJ8h3mIi1UEHWY=", true),
         (("SecurityToken", "token"), "muBH1MEh0bJBWUx2l5dwKQhjXbo=", true),
         (("_UNIQUE_KEY_QUERY", "true"), "muBH1MEh0bJBWUx2l5dwKQhjXbo=", true),
+        (("topic", "orders"), "muBH1MEh0bJBWUx2l5dwKQhjXbo=", true),
         (("topic", "payroll"), "muBH1MEh0bJBWUx2l5dwKQhjXbo=", false),
     ] {
         let fields =

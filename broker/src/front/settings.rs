@@ -70,7 +70,10 @@ pub fn all_groups(store: &Store) -> Answered {
 
 pub fn config(p: &Capabilities) -> Answered<ConfigVersion> {
     let version = String::from_utf8_lossy(&to_vec(&version(&p.store))).into_owned();
-    Ok(Answer { header: ConfigVersion { version }, body: p.live.read().to_properties().into() })
+    let (keys, tls) = (p.live.read().to_properties(), p.node.card.dialer.encrypts());
+    // The `exportConfigs` of 4.9's mqadmin fails without these two.
+    let body = format!("{keys}filterServerNums=0\nuseTLS={tls}\n").into();
+    Ok(Answer { header: ConfigVersion { version }, body })
 }
 
 /// It is this broker's own, so no record stands for it.

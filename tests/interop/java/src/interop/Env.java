@@ -220,6 +220,7 @@ public final class Env implements AutoCloseable {
         options.apply(client);
         client.start();
         shutdowns.add(client::shutdown);
+        Replicas.awaitFirstPoll(client);
         return client;
     }
 

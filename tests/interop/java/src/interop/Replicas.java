@@ -5,6 +5,8 @@ import static interop.Check.eventually;
 
 import java.time.Duration;
 import java.util.Map;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -42,6 +44,14 @@ public final class Replicas {
     public static void switchTo(Env env, String server) throws Exception {
         env.control("elect", server);
         awaitMaster(env, server);
+    }
+
+    /** A client first polls for routes 10 ms after its start, which could fall into a quick failover. */
+    static void awaitFirstPoll(ClientConfig client) throws Exception {
+        var instance = MQClientManager.getInstance().getOrCreateMQClientInstance(client);
+        var field = instance.getClass().getDeclaredField("scheduledExecutorService");
+        field.setAccessible(true);
+        ((ScheduledExecutorService) field.get(instance)).schedule(() -> {}, 10, TimeUnit.MILLISECONDS).get();
     }
 
     /** The client still takes the first master for the master. */

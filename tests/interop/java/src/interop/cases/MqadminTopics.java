@@ -30,8 +30,12 @@ final class MqadminTopics {
     static void topicClusterListAndAllocateMQ(Env env) throws Exception {
         String topic = env.topic(2);
         mqadmin(env, "topicClusterList", "-t", topic).hasRow(Env.CLUSTER);
-        mqadmin(env, "allocateMQ", "-t", topic, "-i", "127.0.0.2,127.0.0.3")
-                .says("\"127.0.0.3\":[{\"brokerName\":\"broker-a\",\"queueId\":1,\"topic\":\"" + topic + "\"}]");
+        // The official tool takes the queues in the order of their hashes.
+        var shares = mqadmin(env, "allocateMQ", "-t", topic, "-i", "127.0.0.2,127.0.0.3");
+        for (int n = 0; n < 2; n++) {
+            shares.says("\"127.0.0." + (n + 2) + "\":[{")
+                    .says("[{\"brokerName\":\"broker-a\",\"queueId\":" + n + ",\"topic\":\"" + topic + "\"}]");
+        }
     }
 
     @Case

@@ -11,6 +11,7 @@ import static interop.MqadminTool.mqadmin;
 import interop.Case;
 import interop.Env;
 import interop.Member;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import org.apache.rocketmq.client.exception.MQClientException;
@@ -54,8 +55,8 @@ final class Exporter {
     @Case
     static void runtimeStats(Env env) throws Exception {
         env.send(env.queue(), numbered("counted", 3));
-        // RocketMQ has no rates until it has taken a few samples.
-        eventually(() -> {
+        // RocketMQ has no putMessageDistributeTime in its first minute.
+        eventually(Duration.ofSeconds(100), () -> {
             Map<String, String> table = env.admin().fetchBrokerRuntimeStats(env.broker()).getTable();
             FORMATS.forEach((format, keys) -> {
                 for (String key : keys.strip().split("\\s+")) {

@@ -22,6 +22,13 @@ final class MqadminGroups {
         mqadmin(env, "getConsumerConfig", "-g", group).says(Env.CLUSTER + ":broker-a").hasRow("retryMaxTimes", "=", 7);
         mqadmin(env, "deleteSubGroup", "-c", Env.CLUSTER, "-g", group)
                 .says("delete subscription group [" + group + "] from broker [" + env.broker() + "]");
+    }
+
+    @Case(apogeeOnly = "RocketMQ 5.5.0 still lists the group afterwards")
+    static void deletedGroupIsNotListed(Env env) throws Exception {
+        String group = unique("group");
+        mqadmin(env, "updateSubGroup", "-b", env.broker(), "-g", group);
+        mqadmin(env, "deleteSubGroup", "-c", Env.CLUSTER, "-g", group);
         var groups = env.admin().getAllSubscriptionGroup(env.broker(), Env.TIMEOUT_MILLIS).getSubscriptionGroupTable();
         check(!groups.containsKey(group), "the group is gone");
     }

@@ -8,6 +8,7 @@ use apogee_ha::{LinkError, NoteError};
 use apogee_monitor::Probe;
 use apogee_remoting::server::ListenError;
 use apogee_store::{OpenError, Options, WriteError};
+use futures_util::future::BoxFuture;
 use tokio::{
     sync::watch,
     task::{JoinError, JoinSet},
@@ -60,8 +61,9 @@ pub struct Broker {
 impl Broker {
     /// Returns once the broker takes connections, and its name servers have had a chance to hear of
     /// it. In controller mode it may have no role yet.
-    pub async fn start(config: BrokerConfig) -> Result<Self, StartError> {
-        Self::start_with(config, |_| {}).await
+    pub fn start(config: BrokerConfig) -> BoxFuture<'static, Result<Self, StartError>> {
+        // Boxed, so that the broker is compiled here and not again in each program.
+        Box::pin(Self::start_with(config, |_| {}))
     }
 
     /// Lets `adjust` set what no key does, such as the disk.

@@ -26,6 +26,7 @@ use apogee_common::config::{ConfigError, Live};
 use apogee_monitor::Probe;
 use apogee_remoting::server::ListenError;
 pub use config::ControllerConfig;
+use futures_util::future::BoxFuture;
 use groups::{Groups, GroupsProbe};
 pub use peers::Node;
 use raft::Consensus;
@@ -84,7 +85,12 @@ struct Worker {
 
 impl Controller {
     /// Returns once it listens, which may be before its group has a leader.
-    pub async fn start(config: ControllerConfig) -> Result<Self, StartError> {
+    pub fn start(config: ControllerConfig) -> BoxFuture<'static, Result<Self, StartError>> {
+        // Boxed, so that Raft is compiled here and not again in each program.
+        Box::pin(Self::launch(config))
+    }
+
+    async fn launch(config: ControllerConfig) -> Result<Self, StartError> {
         config.check()?;
         let ((stop, stopped), (started, start)) = (oneshot::channel(), oneshot::channel());
         let (failed, failure) = watch::channel(None);

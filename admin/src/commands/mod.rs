@@ -34,9 +34,10 @@ mod traffic;
 mod transactions;
 mod upkeep;
 
-use std::{ffi::OsString, io, path::PathBuf, pin::Pin, time::Duration};
+use std::{ffi::OsString, io, path::PathBuf, time::Duration};
 
 use clap::{CommandFactory, Parser};
+use futures_util::future::LocalBoxFuture;
 use output::Output;
 pub use text::printable;
 
@@ -87,11 +88,11 @@ macro_rules! commands {
         }
 
         impl Command {
-            pub async fn run(self, out: &mut dyn io::Write) -> Result<(), Error> {
-                let run = match self {
+            // An `async fn` would be compiled in the caller's crate, with every command in one unit.
+            pub fn run(self, out: &mut dyn io::Write) -> LocalBoxFuture<'_, Result<(), Error>> {
+                match self {
                     $(Self::$name(on) => on.start(out, <$flags>::$method),)*
-                };
-                run.await
+                }
             }
         }
     };
@@ -271,7 +272,7 @@ impl<F: clap::Args + 'static> On<F> {
         self,
         to: &'a mut dyn io::Write,
         command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error> + 'a,
-    ) -> Pin<Box<dyn Future<Output = Result<(), Error>> + 'a>> {
+    ) -> LocalBoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
             let mut out = Output::new(to, self.json);
             let name_servers = flags::addresses(&self.name_servers.unwrap_or_default());

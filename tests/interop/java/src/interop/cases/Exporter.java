@@ -32,15 +32,13 @@ final class Exporter {
             sendThreadPoolQueueSize sendThreadPoolQueueCapacity sendThreadPoolQueueHeadWaitTimeMills
             pullThreadPoolQueueSize pullThreadPoolQueueCapacity pullThreadPoolQueueHeadWaitTimeMills
             queryThreadPoolQueueSize queryThreadPoolQueueCapacity queryThreadPoolQueueHeadWaitTimeMills
-            bootTimestamp brokerVersion commitLogMinOffset commitLogMaxOffset earliestMessageTimeStamp
+            bootTimestamp commitLogMinOffset commitLogMaxOffset earliestMessageTimeStamp
             dispatchMaxBuffer dispatchBehindBytes pageCacheLockTimeMills remainTransientStoreBufferNumbs
             getMessageEntireTimeMax putMessageEntireTimeMax putMessageTimesTotal putMessageSizeTotal
             startAcceptSendRequestTimeStamp
             """,
             DECIMAL,
             "commitLogDiskRatio consumeQueueDiskRatio putMessageAverageSize putLatency99 putLatency999",
-            DECIMAL + "( " + DECIMAL + "){2}",
-            "putTps getMissTps getFoundTps getTotalTps getTransferredTps",
             SIZE,
             "remainHowManyDataToFlush",
             "Total : " + SIZE + ", Free : " + SIZE + "\\.",
@@ -58,14 +56,23 @@ final class Exporter {
         // RocketMQ has no putMessageDistributeTime in its first minute.
         eventually(Duration.ofSeconds(100), () -> {
             Map<String, String> table = env.admin().fetchBrokerRuntimeStats(env.broker()).getTable();
-            FORMATS.forEach((format, keys) -> {
-                for (String key : keys.strip().split("\\s+")) {
-                    String value = String.valueOf(table.get(key));
-                    check(value.matches(format), key + "=" + value + " matches " + format);
-                }
-            });
+            FORMATS.forEach((format, keys) -> checkFormat(table, format, keys));
             check(Long.parseLong(table.get("putMessageTimesTotal")) >= 3, "the sends are counted");
         });
+    }
+
+    @Case(apogeeOnly = "RocketMQ 5.5.0 has no brokerVersion, and lacks a rate until its window has passed")
+    static void versionAndThreeRates(Env env) throws Exception {
+        Map<String, String> table = env.admin().fetchBrokerRuntimeStats(env.broker()).getTable();
+        checkFormat(table, "\\d+", "brokerVersion");
+        checkFormat(table, DECIMAL + "( " + DECIMAL + "){2}", "putTps getMissTps getFoundTps getTotalTps getTransferredTps");
+    }
+
+    private static void checkFormat(Map<String, String> table, String format, String keys) {
+        for (String key : keys.strip().split("\\s+")) {
+            String value = String.valueOf(table.get(key));
+            check(value.matches(format), key + "=" + value + " matches " + format);
+        }
     }
 
     @Case(setup = "quick", apogeeOnly = "RocketMQ's sums leave out what came before its first sample")

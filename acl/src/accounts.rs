@@ -1,6 +1,13 @@
 //! The accounts and white lists of `conf/plain_acl.yml` and `conf/acl/`.
 
-use std::{collections::HashMap, fs, io, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs, io,
+    path::Path,
+    sync::Arc,
+};
+
+use apogee_common::NamespaceName;
 
 use crate::{
     Credentials, FileError,
@@ -13,7 +20,7 @@ const MAX_FILES: usize = 256;
 const MAX_DEPTH: usize = 4;
 const FILE_KEYS: &str = "globalWhiteRemoteAddresses, accounts";
 const ACCOUNT_KEYS: &str = "accessKey, secretKey, whiteRemoteAddress, admin, defaultTopicPerm, \
-                            defaultGroupPerm, topicPerms, groupPerms";
+                            defaultGroupPerm, topicPerms, groupPerms, namespaces";
 
 #[derive(Default)]
 pub struct Accounts {
@@ -28,6 +35,8 @@ pub struct Account {
     pub is_admin: bool,
     pub topics: Grants,
     pub groups: Grants,
+    /// Outside these it may do nothing, admin or not.
+    pub namespaces: Option<BTreeSet<NamespaceName>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -100,6 +109,15 @@ fn allow(list: &mut Addresses, patterns: Vec<Text>) -> Result<(), Fault> {
     patterns.iter().try_for_each(|it| list.add(&it.value).ok_or(it.fault(addresses::EXPECTED)))
 }
 
+/// An empty list may be meant as "none" or as "all".
+fn confinement(line: u64, account: &mut Mapping) -> Result<BTreeSet<NamespaceName>, Fault> {
+    let names = account.texts("namespaces");
+    if names.is_empty() {
+        return Err((line, "expected a list of namespaces; remove the key to allow all".into()));
+    }
+    names.iter().map(|it| it.value.parse().map_err(|_| it.fault("expected a namespace"))).collect()
+}
+
 impl Account {
     fn parse(mut entry: Mapping) -> Result<Self, Fault> {
         let credentials = Credentials::take(&mut entry);
@@ -110,8 +128,10 @@ impl Account {
         })?;
         let topics = Grants::parse(entry.text("defaultTopicPerm"), entry.texts("topicPerms"))?;
         let groups = Grants::parse(entry.text("defaultGroupPerm"), entry.texts("groupPerms"))?;
+        let namespaces = entry.line_of("namespaces").map(|line| confinement(line, &mut entry));
+        let namespaces = namespaces.transpose()?;
         entry.finish(ACCOUNT_KEYS)?;
-        Ok(Self { credentials: credentials?, white_list, is_admin, topics, groups })
+        Ok(Self { credentials: credentials?, white_list, is_admin, topics, groups, namespaces })
     }
 }
 

@@ -1,8 +1,16 @@
 //! Who sent a request, and whether they may.
 
-use std::{net::SocketAddr, path::Path, ptr, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::SocketAddr,
+    path::Path,
+    ptr,
+    sync::Arc,
+    time::Instant,
+};
 
-use apogee_common::TopicName;
+use apogee_common::{GroupName, NamespaceName, TenantName, TopicName, namespace_of};
+use parking_lot::RwLock;
 
 use crate::{
     Credentials, Field, FileError,
@@ -28,7 +36,18 @@ pub enum Need<'a> {
     Subscribe(&'a str),
     Either(&'a str),
     Group(&'a str),
+    /// To be an admin of the namespace that this topic or group is in.
+    Manage(&'a str),
+    /// To be an admin of anything. The request's handler sees to the rest.
+    Manager,
     Admin,
+}
+
+/// What the catalog gives the admin of some tenants.
+#[derive(Debug, Clone, Default)]
+pub struct Charge {
+    pub tenants: BTreeSet<TenantName>,
+    pub namespaces: BTreeSet<NamespaceName>,
 }
 
 /// It does not tell a stranger which access keys exist.
@@ -42,12 +61,18 @@ pub enum Denial {
     Unproven,
     #[error("access is denied: this needs an admin account")]
     NotAdmin,
+    #[error("access is denied: the account is confined to other namespaces than {0:?}")]
+    Confined(String),
+    #[error("access is denied: this needs an admin of the namespace {0:?}, or of the cluster")]
+    NotManager(String),
     #[error("access is denied: the account lacks {grant} on the {kind} {name:?}")]
     Lacks { grant: &'static str, kind: &'static str, name: String },
 }
 
 pub struct Guard {
     pub(crate) accounts: Watched<Accounts>,
+    /// By access key.
+    charges: RwLock<HashMap<String, Charge>>,
     throttle: Throttle,
 }
 
@@ -67,7 +92,11 @@ impl Guard {
     /// Reads the files under an installation's folder, and follows their changes.
     pub fn open(home: &Path) -> Result<Arc<Self>, FileError> {
         let accounts = Watched::start(home, Accounts::read, Accounts::parse)?;
-        Ok(Arc::new(Self { accounts, throttle: Throttle::new() }))
+        Ok(Arc::new(Self { accounts, charges: RwLock::default(), throttle: Throttle::new() }))
+    }
+
+    pub fn set_charges(&self, charges: HashMap<String, Charge>) {
+        *self.charges.write() = charges;
     }
 
     pub fn identify(self: &Arc<Self>, request: &Request<'_>) -> Result<Caller, Denial> {
@@ -114,14 +143,20 @@ impl Caller {
     }
 
     pub fn require(&self, need: Need<'_>) -> Result<(), Denial> {
-        let Some(account) = self.account.as_ref().filter(|_| !self.is_admin) else { return Ok(()) };
+        let Some(account) = self.account.as_ref().filter(|_| !self.is_cluster_admin()) else {
+            return Ok(());
+        };
         if let Need::Publish(topic) | Need::Subscribe(topic) | Need::Either(topic) = need
             && let Some(group) = TopicName::retry_group_of(topic)
         {
             return self.require(Need::Group(group));
         }
+        let is_manager = || self.is_admin || self.is_charged(|_| true);
         let (is_granted, grant, kind, name) = match need {
-            Need::Admin => return Err(self.refuse(Denial::NotAdmin)),
+            // Tools read in this group's name. The topic is checked by itself.
+            Need::Manager | Need::Group(GroupName::TOOLS) if is_manager() => return Ok(()),
+            Need::Admin | Need::Manager => return Err(self.refuse(Denial::NotAdmin)),
+            Need::Manage(name) => return self.require_manager_of(namespace_of(name)),
             Need::Group(group) => (account.groups.on(group).subscribe, "SUB", "group", group),
             Need::Publish(topic) => (account.topics.on(topic).publish, "PUB", "topic", topic),
             Need::Subscribe(topic) => (account.topics.on(topic).subscribe, "SUB", "topic", topic),
@@ -129,13 +164,53 @@ impl Caller {
                 (account.topics.on(topic) != Default::default(), "PUB or SUB", "topic", topic)
             }
         };
+        if account.namespaces.is_some() && !self.may_enter(namespace_of(name)) {
+            return Err(self.refuse(Denial::Confined(format!("{:.255}", namespace_of(name)))));
+        }
         let lacks = || Denial::Lacks { grant, kind, name: format!("{name:.255}") };
-        if is_granted { Ok(()) } else { Err(self.refuse(lacks())) }
+        let is_allowed = is_granted || self.manages(namespace_of(name));
+        if is_allowed { Ok(()) } else { Err(self.refuse(lacks())) }
+    }
+
+    pub fn require_manager_of(&self, namespace: &str) -> Result<(), Denial> {
+        let denial = || self.refuse(Denial::NotManager(format!("{namespace:.255}")));
+        if self.manages(namespace) { Ok(()) } else { Err(denial()) }
+    }
+
+    pub fn is_cluster_admin(&self) -> bool {
+        self.is_admin && self.account.as_ref().is_none_or(|it| it.namespaces.is_none())
+    }
+
+    pub fn may_enter(&self, namespace: &str) -> bool {
+        let confinement = self.account.as_ref().and_then(|it| it.namespaces.as_ref());
+        confinement.is_none_or(|names| names.contains(namespace))
+    }
+
+    pub fn manages(&self, namespace: &str) -> bool {
+        self.may_enter(namespace)
+            && (self.is_admin || self.is_charged(|it| it.namespaces.contains(namespace)))
+    }
+
+    pub fn manages_tenant(&self, tenant: &str) -> bool {
+        self.is_cluster_admin() || self.is_charged(|it| it.tenants.contains(tenant))
+    }
+
+    fn is_charged(&self, with: impl FnOnce(&Charge) -> bool) -> bool {
+        self.name().is_some_and(|key| self.guard.charges.read().get(key).is_some_and(with))
     }
 
     /// Requires an admin, and puts the request on record.
     pub fn change(&self, request: &Request<'_>) -> Result<(), Denial> {
-        self.require(Need::Admin)?;
+        self.change_with([Need::Admin], request)
+    }
+
+    /// The same for a change that needs less.
+    pub fn change_with<'a>(
+        &self,
+        needs: impl IntoIterator<Item = Need<'a>>,
+        request: &Request<'_>,
+    ) -> Result<(), Denial> {
+        [Need::Manager].into_iter().chain(needs).try_for_each(|need| self.require(need))?;
         let (account, detail) = (self.name(), audit::detail(request));
         tracing::info!(target: audit::TARGET, account, from = %self.from, code = self.code, detail, "an admin asks for a change");
         Ok(())

@@ -19,7 +19,7 @@ mod watch;
 mod yaml;
 
 pub use edit::{AccountChange, EditError, FileVersion};
-pub use guard::{Caller, Denial, Guard, Need, Request};
+pub use guard::{Caller, Charge, Denial, Guard, Need, Request};
 pub use keyring::Keyring;
 pub use signature::{Credentials, Field};
 pub use yaml::FileError;

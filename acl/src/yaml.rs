@@ -114,7 +114,9 @@ impl Shape {
     fn of(key: &Text) -> Self {
         match &*key.value.to_ascii_lowercase() {
             "accounts" | "dataversion" => Self::Mappings,
-            "globalwhiteremoteaddresses" | "topicperms" | "groupperms" => Self::Texts,
+            "globalwhiteremoteaddresses" | "topicperms" | "groupperms" | "namespaces" => {
+                Self::Texts
+            }
             "admin" | "counter" | "timestamp" => Self::Word,
             _ => Self::Text,
         }
@@ -140,6 +142,10 @@ impl Mapping {
 
     pub fn line(&self) -> u64 {
         self.0.first().map_or(1, |entry| entry.key.line)
+    }
+
+    pub fn line_of(&self, key: &str) -> Option<u64> {
+        self.0.iter().find(|it| it.key.value.eq_ignore_ascii_case(key)).map(|it| it.key.line)
     }
 
     pub fn text(&mut self, key: &str) -> Option<Text> {

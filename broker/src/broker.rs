@@ -43,6 +43,8 @@ pub enum StartError {
     Note(#[from] NoteError),
     #[error("a slave has records that this master lacks, but they cannot be taken back: {0}")]
     Reclaim(LinkError),
+    #[error("archiveUrl cannot be used: {0}")]
+    Archive(io::Error),
     #[error("cannot start a thread: {0}")]
     Thread(#[from] io::Error),
     #[error(transparent)]

@@ -10,16 +10,22 @@
 //! | `timers`, `transactions`, `retries` | Messages that wait, and their `copies` |
 //! | `groups` | What is stored about a group: settings, offsets, queue locks |
 //! | `members` | Who is connected, and what each subscribes to |
+//! | `catalog` | Tenants and policies, as the controller has them |
+//! | `limits`, `lifetimes`, `archive` | What policies do: rates and quotas, TTL and retention |
 //! | `traffic`, `probe` | Counts and rates, and the metrics made of them |
 //! | `role` | Master, slave, or in between |
 //! | `front` | Remoting, and relaying it to the master |
 //! | [`config`], [`Broker`], `run`, `parts`, `ports` | Starting and stopping |
 
+mod archive;
 mod broker;
+mod catalog;
 pub mod config;
 mod copies;
 mod front;
 mod groups;
+mod lifetimes;
+mod limits;
 mod members;
 mod parts;
 mod pop;

@@ -11,8 +11,10 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::{
+    catalog::Catalog,
     config::BrokerConfig,
-    groups::{Groups, Locks, Offsets},
+    groups::{Groups, Holders, Locks, Offsets},
+    lifetimes::Lifetimes,
     members::{ConnectionId, Members},
     pop::Pops,
     produce::Produce,
@@ -37,6 +39,8 @@ pub struct Capabilities {
     pub store: Arc<Store>,
     pub node: Arc<Node>,
     pub role: Arc<Role>,
+    pub catalog: Arc<Catalog>,
+    pub lifetimes: Arc<Lifetimes>,
     pub topics: Arc<Topics>,
     pub routes: Arc<Routes>,
     pub groups: Arc<Groups>,
@@ -57,20 +61,34 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    pub fn assemble(live: Live<BrokerConfig>, store: Arc<Store>, node: Arc<Node>) -> Self {
+    pub fn assemble(
+        live: Arc<Live<BrokerConfig>>,
+        store: Arc<Store>,
+        node: Arc<Node>,
+        catalog: Arc<Catalog>,
+    ) -> Self {
         let config = Arc::new(live.read().clone());
-        let live = Arc::new(live);
+        let role = Arc::new(Role::new());
         let traffic = Arc::new(Traffic::default());
         let offsets = Arc::new(Offsets::new(store.clone(), node.side.clone(), traffic.clone()));
-        let topics = Arc::new(Topics::new(store.clone(), offsets.clone(), live.clone()));
-        let groups = Arc::new(Groups::new(store.clone(), live.clone()));
+        let topics =
+            Arc::new(Topics::new(store.clone(), offsets.clone(), catalog.clone(), live.clone()));
+        let groups = Arc::new(Groups::new(store.clone(), catalog.clone(), live.clone()));
         let members = Arc::new(Members::new(config.channel_expired_timeout));
+        let holders = Arc::new(Holders { offsets: offsets.clone(), members: members.clone() });
+        let lifetimes = Arc::new(Lifetimes::new(
+            store.clone(),
+            catalog.clone(),
+            holders.clone(),
+            traffic.clone(),
+            role.clone(),
+        ));
         let pulls = Arc::new(Pulls::new(
             store.clone(),
             topics.clone(),
             groups.clone(),
-            offsets.clone(),
-            members.clone(),
+            &holders,
+            lifetimes.clone(),
             traffic.clone(),
             &config,
         ));
@@ -95,7 +113,14 @@ impl Capabilities {
         };
         Self {
             routes: Arc::new(Routes::new(registration)),
-            produce: Produce::new(store.clone(), topics.clone(), traffic.clone(), &config),
+            produce: Produce::new(
+                store.clone(),
+                topics.clone(),
+                holders,
+                lifetimes.clone(),
+                traffic.clone(),
+                &config,
+            ),
             pops: Arc::new(Pops::new(
                 store.clone(),
                 topics.clone(),
@@ -115,7 +140,9 @@ impl Capabilities {
             cluster: Mutex::new(cluster(&config, &node)),
             peers: Default::default(),
             locks: Locks::new(store.clone(), config.queue_lock_lease),
-            role: Arc::new(Role::new()),
+            role,
+            catalog,
+            lifetimes,
             store,
             node,
             config,
@@ -134,10 +161,17 @@ impl Capabilities {
     pub fn reconfigure(&self, entries: &[(String, String)]) -> Result<(), ChangeError> {
         self.live.change(entries, |config| {
             self.store.change_retention(|rules| set_expiry(rules, config));
+            self.catalog.follow_config(config);
             self.topics.follow_config(config.broker_permission);
             self.routes.set_name_servers(&config.namesrv_addr);
             *self.cluster.lock() = cluster(config, &self.node);
         })
+    }
+
+    /// Asks the name servers which topics the other brokers have.
+    pub async fn count_topics(&self) {
+        let cluster = self.cluster.lock().clone();
+        self.topics.take_census(&cluster).await;
     }
 
     pub fn list_as(&self, broker_id: u64, epoch: u32) {

@@ -15,6 +15,8 @@ use tokio::{
 
 use crate::{
     StartError,
+    archive::Archive,
+    catalog::Catalog,
     config::{BrokerConfig, BrokerRole},
     front::Session,
     parts::Capabilities,
@@ -83,20 +85,23 @@ impl Run {
             apogee_client::server_dialer(&config.rocketmq_home, config.acl_enable, &config.tls)?;
         let peers =
             Arc::new(Peers::load(root, Card { broker_name: config.broker_name.clone(), dialer })?);
-        let store =
-            Arc::new(Store::open(Options { replicas: Some(peers.clone()), ..options.clone() })?);
+        let archive = config.archive_url.as_ref().map(|url| Archive::open(url, &config));
+        let archive = archive.transpose().map_err(StartError::Archive)?.map(|it| Arc::new(it) as _);
+        let store = Options { replicas: Some(peers.clone()), archive, ..options.clone() };
+        let store = Arc::new(Store::open(store)?);
         store.stand_down();
         // Now that the folder is locked, and before anything can expire.
-        let live = Live::open(config.clone())?;
+        let live = Arc::new(Live::open(config.clone())?);
         store.change_retention(|rules| set_expiry(rules, &live.read()));
         let (ha_address, slaves) = (config.ha_address(), config.awaited_slaves());
         let node = Arc::new(Node::open(store.clone(), root, peers, guard, ha_address, slaves)?);
+        let catalog = Arc::new(Catalog::open(store.clone(), live.clone(), &node, root)?);
         let (mut saving, (end_notes, notes_end)) = (JoinSet::new(), oneshot::channel());
         saving.spawn(node.keep_notes(notes_end));
         let workers = Workers::start(&store)?;
         let candidacy = config.enable_controller_mode.then(|| candidacy(&config, &options));
         let reporter = candidacy.map(|it| Reporter::start(node.clone(), root, it)).transpose()?;
-        let parts = Arc::new(Capabilities::assemble(live, store, node));
+        let parts = Arc::new(Capabilities::assemble(live, store, node, catalog));
         let (ports, tasks, notes) = (Some(ports), JoinSet::new(), (saving, end_notes));
         Ok(Self { address, ports, tasks, office: None, reporter, notes, workers, parts, options })
     }
@@ -150,6 +155,9 @@ impl Run {
         let (parts, tasks) = (self.parts.clone(), &mut self.tasks);
         tasks.spawn(parts.routes.clone().keep_current(parts.topics.clone()));
         tasks.spawn(parts.topics.clone().keep_up_with_the_master(parts.role.clone()));
+        tasks.spawn(parts.catalog.clone().keep_following(parts.role.clone()));
+        tasks.spawn(parts.topics.clone().keep_up_with_the_catalog());
+        tasks.spawn(parts.lifetimes.clone().keep_tending());
         let (enabled, store) =
             (parts.config.notify_consumer_ids_changed_enable, parts.store.clone());
         tasks.spawn(parts.members.clone().keep_notifying(move |group| {

@@ -32,6 +32,8 @@ pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
         },
         flush_every: config.flush_interval_commit_log,
         retention: Retention {
+            // Until the catalog says which topics are retained.
+            outlives: None,
             force_percent: config
                 .clean_file_forcibly_enable
                 .then_some(config.disk_space_clean_forcibly_ratio),
@@ -39,6 +41,7 @@ pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
             check_every: config.clean_resource_interval,
             ..usual.retention.clone()
         },
+        bundle_cache_len: config.archive_cache_size,
         hot_bytes: memory() / 100 * u64::from(config.access_message_in_memory_max_ratio),
         ..usual
     }

@@ -7,6 +7,7 @@
 
 mod accounts;
 mod broker;
+mod catalog;
 mod client;
 mod controller;
 mod delivery;
@@ -25,7 +26,7 @@ pub use client::Client;
 pub use controller::Controller;
 pub use error::{Error, Failure};
 pub use inspection::Upkeep;
-pub use message::{BodyError, Message, Stored};
+pub use message::{Message, Stored};
 pub use name_server::NameServer;
 pub use producer::{PRODUCER_GROUP, Receipt, SendStatus};
 pub use registrar::{Listing, Registrar, RegistrarConfig, TopicTable};

@@ -1,15 +1,11 @@
 //! Messages on their way out, and as brokers return them.
 
-use std::{
-    borrow::Cow,
-    io::{self, Read},
-};
+use std::borrow::Cow;
 
 use apogee_common::{
     TopicName, properties,
-    record::{Record, RecordError, Records, sys_flag},
+    record::{InflateError, Record, RecordError, Records, inflate},
 };
-use flate2::read::ZlibDecoder;
 
 use crate::Error;
 
@@ -54,16 +50,6 @@ impl Message {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum BodyError {
-    #[error("the body is compressed with LZ4 or zstd; only zlib can be read")]
-    Codec,
-    #[error("the body inflates to more than {MAX_INFLATED_LEN} bytes")]
-    TooLong,
-    #[error("the body cannot be inflated: {0}")]
-    Damaged(#[from] io::Error),
-}
-
 /// One record whose layout and body checksum are sound.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stored(Vec<u8>);
@@ -89,16 +75,8 @@ impl Stored {
     }
 
     /// The body as the application sent it.
-    pub fn body(&self) -> Result<Cow<'_, [u8]>, BodyError> {
+    pub fn body(&self) -> Result<Cow<'_, [u8]>, InflateError> {
         let record = self.record();
-        if record.sys_flag & sys_flag::COMPRESSED == 0 {
-            return Ok(record.body.into());
-        }
-        if !matches!((record.sys_flag & sys_flag::CODEC) >> 8, 0 | 3) {
-            return Err(BodyError::Codec);
-        }
-        let mut body = Vec::new();
-        ZlibDecoder::new(record.body).take(MAX_INFLATED_LEN as u64 + 1).read_to_end(&mut body)?;
-        if body.len() > MAX_INFLATED_LEN { Err(BodyError::TooLong) } else { Ok(body.into()) }
+        inflate(record.body, record.sys_flag, MAX_INFLATED_LEN)
     }
 }

@@ -1,4 +1,4 @@
-//! Names of topics and groups. A value of these types has passed RocketMQ's rules.
+//! Names of topics, groups and their owners. A value of these types has passed RocketMQ's rules.
 
 use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 
@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 const RETRY_PREFIX: &str = "%RETRY%";
 const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 const SYSTEM_PREFIX: &str = "apogee_sys_";
+/// The namespace of names without a prefix, and its tenant.
+const DEFAULT: &str = "default";
 
+const MAX_OWNER_LEN: usize = 64;
 const MAX_TOPIC_LEN: usize = 127;
 /// Retry and dead-letter topics embed other names, so they may be longer.
 const MAX_DERIVED_TOPIC_LEN: usize = 255;
@@ -20,24 +23,25 @@ pub enum NameError {
     Empty { kind: &'static str },
     #[error("the {kind} name has {len} bytes; the limit is {limit}")]
     TooLong { kind: &'static str, len: usize, limit: usize },
-    #[error("the {kind} name {name:?} may hold only ASCII letters, digits and % | _ -")]
-    Character { kind: &'static str, name: String },
+    #[error("the {kind} name {name:?} may hold only ASCII letters, digits and {signs}")]
+    Character { kind: &'static str, name: String, signs: String },
 }
 
-fn check(kind: &'static str, name: &str, limit: usize) -> Result<(), NameError> {
+fn check(kind: &'static str, name: &str, limit: usize, signs: &[u8]) -> Result<(), NameError> {
     if name.is_empty() {
         Err(NameError::Empty { kind })
     } else if name.len() > limit {
         Err(NameError::TooLong { kind, len: name.len(), limit })
-    } else if !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"%|_-".contains(&b)) {
-        Err(NameError::Character { kind, name: name.to_owned() })
+    } else if !name.bytes().all(|b| b.is_ascii_alphanumeric() || signs.contains(&b)) {
+        let signs = Vec::from_iter(signs.iter().map(|&sign| char::from(sign).to_string()));
+        Err(NameError::Character { kind, name: name.to_owned(), signs: signs.join(" ") })
     } else {
         Ok(())
     }
 }
 
 macro_rules! name {
-    ($name:ident, $kind:literal, $limit:expr) => {
+    ($name:ident, $kind:literal, $limit:expr, $signs:literal) => {
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
         pub struct $name(Arc<str>);
@@ -51,7 +55,7 @@ macro_rules! name {
         impl FromStr for $name {
             type Err = NameError;
             fn from_str(name: &str) -> Result<Self, NameError> {
-                check($kind, name, $limit(name)).map(|()| Self(name.into()))
+                check($kind, name, $limit(name), $signs).map(|()| Self(name.into()))
             }
         }
 
@@ -83,8 +87,30 @@ macro_rules! name {
     };
 }
 
-name!(TopicName, "topic", topic_limit);
-name!(GroupName, "group", |_| MAX_GROUP_LEN);
+name!(TopicName, "topic", topic_limit, b"%|_-");
+name!(GroupName, "group", |_| MAX_GROUP_LEN, b"%|_-");
+name!(NamespaceName, "namespace", |_| MAX_OWNER_LEN, b"|_-");
+name!(TenantName, "tenant", |_| MAX_OWNER_LEN, b"|_-");
+
+/// The namespace that a topic or group is in: the prefix that clients add, if there is one.
+#[inline]
+pub fn namespace_of(name: &str) -> &str {
+    let own = [RETRY_PREFIX, DEAD_LETTER_PREFIX].iter().find_map(|it| name.strip_prefix(it));
+    let prefix = own.unwrap_or(name).split_once('%').map(|(prefix, _)| prefix);
+    prefix.filter(|prefix| !prefix.is_empty()).unwrap_or(DEFAULT)
+}
+
+impl Default for NamespaceName {
+    fn default() -> Self {
+        Self(DEFAULT.into())
+    }
+}
+
+impl Default for TenantName {
+    fn default() -> Self {
+        Self(DEFAULT.into())
+    }
+}
 
 fn topic_limit(name: &str) -> usize {
     if name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX) {
@@ -120,9 +146,17 @@ impl TopicName {
     pub fn is_dead_letter(&self) -> bool {
         self.starts_with(DEAD_LETTER_PREFIX)
     }
+
+    /// Whether it holds retries or dead letters.
+    pub fn belongs_to_a_group(&self) -> bool {
+        self.retry_group().is_some() || self.is_dead_letter()
+    }
 }
 
 impl GroupName {
+    /// The group that every broker has for tools to read with.
+    pub const TOOLS: &str = "TOOLS_CONSUMER";
+
     pub fn retry_topic(&self) -> TopicName {
         TopicName(format!("{RETRY_PREFIX}{self}").into())
     }
@@ -147,6 +181,17 @@ mod tests {
             assert!(name.parse::<TopicName>().is_err(), "{name:?}");
         }
         assert_eq!("ns%Order_1-a|b".parse::<TopicName>().unwrap().as_str(), "ns%Order_1-a|b");
+    }
+
+    #[test]
+    fn a_groups_own_topics_are_in_its_namespace() {
+        for name in ["shop%t", "shop%a%b", "%RETRY%shop%g", "%DLQ%shop%g", "%RETRY%shop%g_x%t"] {
+            assert_eq!(namespace_of(name), "shop");
+        }
+        for name in ["t", "%t", "%RETRY%g", "%DLQ%g", "default%t"] {
+            assert_eq!(namespace_of(name), "default");
+        }
+        assert!("a%b".parse::<NamespaceName>().is_err());
     }
 
     #[test]

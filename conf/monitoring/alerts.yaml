@@ -78,6 +78,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Delayed messages on {{ $labels.node_id }} are over 10 s late"
+      - alert: ApogeeArchiveUnreachable
+        expr: apogee_archive_unreachable == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its archive, so old messages are unreadable and its disk fills"
+      - alert: ApogeeCatalogStale
+        expr: apogee_catalog_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not follow the catalog; run mqadmin doctor"
+      - alert: ApogeeMessagesSkipped
+        expr: >-
+          sum by (cluster, consumer_group, topic)
+          (increase(apogee_messages_expired_total[15m]) + increase(apogee_messages_evicted_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_group }} has lost messages of {{ $labels.topic }} to its ttl or backlogQuota"
       - alert: ApogeeSeriesDropped
         expr: apogee_metrics_dropped_series > 0
         for: 10m

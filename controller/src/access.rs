@@ -15,6 +15,8 @@ pub fn authorise(guard: &Arc<Guard>, from: SocketAddr, frame: &Frame<'_>) -> Res
     let request = Request { from, code, fields: frame.fields().collect(), body: frame.body };
     let allowed = match code {
         REPORT
+        | WATCH_CATALOG
+        | PUT_CATALOG
         | RAFT_INTRODUCE..=RAFT_TRANSFER
         | GET_CONTROLLER_METADATA
         | GET_IN_SYNC_SETS

@@ -1,12 +1,14 @@
-//! The controller: one Raft group that elects masters.
+//! The controller: one Raft group that elects masters and keeps the catalog.
 //!
 //! - [`election`]: the rules, which do no I/O.
 //! - `groups`: drives the rules with reports and time, and proposes what they decide.
+//! - `catalog`: hands brokers the catalog, and takes their changes to it.
 //! - `raft`: how the nodes agree, find each other and are replaced.
 //! - `store`: the log, the vote and the agreed state on disk.
 //! - `session`, `access`, `limits`, `tools`: the requests of brokers and operators.
 
 mod access;
+mod catalog;
 mod config;
 pub mod election;
 mod groups;
@@ -25,6 +27,7 @@ use apogee_client::DialerError;
 use apogee_common::config::{ConfigError, Live};
 use apogee_monitor::Probe;
 use apogee_remoting::server::ListenError;
+use catalog::Catalog;
 pub use config::ControllerConfig;
 use futures_util::future::BoxFuture;
 use groups::{Groups, GroupsProbe};
@@ -156,7 +159,9 @@ fn run(
     let outcome = runtime.block_on(async {
         let consensus = Arc::new(Consensus::start(id, own, &config, dialer, log, machine).await?);
         let groups = Arc::new(Groups::new(consensus.clone(), live));
-        let open = |peer| ControllerSession::new(groups.clone(), guard.clone(), &peer);
+        let catalog = Arc::new(Catalog::new(consensus.clone()));
+        let open =
+            |peer| ControllerSession::new(groups.clone(), catalog.clone(), guard.clone(), &peer);
         listening((listener.address(), GroupsProbe(Arc::downgrade(&groups))));
         tokio::select! {
             () = listener.serve(MAX_IDLE, open) => Ok(()),

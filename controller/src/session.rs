@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use crate::{
     access,
+    catalog::Catalog,
     groups::Groups,
     limits::{self, MAX_GROUPS},
     raft::Inbound,
@@ -27,6 +28,7 @@ const MAX_BODY_LEN: usize = 1 << 20;
 
 pub struct ControllerSession {
     groups: Arc<Groups>,
+    catalog: Arc<Catalog>,
     guard: Option<Arc<Guard>>,
     connection: PeerId,
     address: SocketAddr,
@@ -52,14 +54,20 @@ impl Session for ControllerSession {
 impl Drop for ControllerSession {
     fn drop(&mut self) {
         self.reported.keys().for_each(|name| self.groups.disconnect(name, self.connection));
+        self.catalog.disconnect(self.connection);
     }
 }
 
 impl ControllerSession {
-    pub fn new(groups: Arc<Groups>, guard: Option<Arc<Guard>>, peer: &Peer) -> Self {
+    pub fn new(
+        groups: Arc<Groups>,
+        catalog: Arc<Catalog>,
+        guard: Option<Arc<Guard>>,
+        peer: &Peer,
+    ) -> Self {
         let raft = Inbound::new(groups.consensus.clone());
         let (connection, address) = (peer.id(), peer.address());
-        Self { groups, guard, connection, address, reported: BTreeMap::new(), raft }
+        Self { groups, catalog, guard, connection, address, reported: BTreeMap::new(), raft }
     }
 
     fn dispatch(&mut self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refusal> {
@@ -72,6 +80,14 @@ impl ControllerSession {
             code::REPORT => self.report(frame, replies)?,
             code::RAFT_INTRODUCE..=code::RAFT_TRANSFER => {
                 defer(frame, replies, self.raft.answer(frame)?.map_ok(|body| ((), body)));
+            }
+            code::WATCH_CATALOG => {
+                let news =
+                    self.catalog.clone().watch(self.connection, json::from_slice(frame.body)?);
+                defer(frame, replies, news.map_ok(|body| ((), body)));
+            }
+            code::PUT_CATALOG => {
+                defer(frame, replies, self.catalog.clone().put(frame.body.into()).map_ok(nothing));
             }
             code::GET_CONTROLLER_METADATA => replies.to(head).ok(&groups.metadata(), &[]),
             code::GET_IN_SYNC_SETS => {

@@ -2,7 +2,7 @@
 
 use apogee_common::{LogOffset, QueueId, QueueOffset, Timestamp};
 use apogee_remoting::protocol::roster::Member;
-use apogee_store::{Epoch, Part, Wanted};
+use apogee_store::{BundleName, Epoch, Part, Wanted};
 
 use crate::{
     Commit,
@@ -50,7 +50,7 @@ fn the_messages_are_these_bytes() {
         at: Timestamp(5),
     };
     let part = |part| Message::Part { part, at: 1 };
-    let messages: [(Message, &[u8]); 16] = [
+    let messages: [(Message, &[u8]); 18] = [
         (open(Request::Follow(hello)), b"\x00\x01a\x00\x01h\x01\x01\x02\x01\x03\x04"),
         (open(Request::Reclaim), b"\x00\x01a\x01"),
         (open(Request::Fetch(Wanted { epoch_id: 1, offset: end })), b"\x00\x01a\x02\x01\x07"),
@@ -63,6 +63,8 @@ fn the_messages_are_these_bytes() {
         (part(Part::Timers(8)), b"\x06\x01\x08\x01"),
         (part(Part::Remnant(start)), b"\x06\x02\x05\x01"),
         (part(Part::Segment(start)), b"\x06\x03\x05\x01"),
+        (part(Part::Card(BundleName { base: start, serial: 9 })), b"\x06\x04\x05\x09\x01"),
+        (part(Part::Bundle(BundleName { base: start, serial: 9 })), b"\x06\x05\x05\x09\x01"),
         (Message::End, b"\x07"),
         (Message::Ack(end), b"\x08\x07"),
         (

@@ -34,7 +34,7 @@ pub use follow::Seeded;
 pub use leader::{Leader, Quorum};
 pub use locate::NameServers;
 pub use node::Node;
-pub use notes::NoteError;
+pub use notes::{Note, NoteError};
 pub use peers::Peers;
 pub use reclaim::Reclaimed;
 pub use reporter::{Candidacy, Reporter};

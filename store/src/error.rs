@@ -49,6 +49,13 @@ pub enum OpenError {
          named {0}.lost in its place to go on without them"
     )]
     Remnant(PathBuf),
+    #[error(
+        "{path} is missing or damaged, and a topic retains messages that it stands for; restore \
+         it, or create the file {marker} to go on without them"
+    )]
+    Bundle { path: PathBuf, marker: PathBuf },
+    #[error(transparent)]
+    Read(#[from] ReadError),
     #[error("the record at offset {offset} of {segment} was written by a newer version; use that")]
     UnknownRecord { segment: PathBuf, offset: LogOffset },
 }

@@ -6,7 +6,26 @@ use apogee_common::{Histogram, LogOffset, Timestamp};
 
 use crate::{FileError, ReadError, Store, Usage};
 
+/// What topics retain beyond the log.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Retained {
+    pub local_bytes: u64,
+    pub archived_bytes: u64,
+    /// Why the latest round of work on the archive failed.
+    pub trouble: Option<String>,
+}
+
 impl Store {
+    pub fn retained(&self) -> Retained {
+        let mut sum =
+            Retained { trouble: self.bundles.trouble.lock().clone(), ..Default::default() };
+        for card in self.bundles.cards.read().values() {
+            *if card.object.is_some() { &mut sum.archived_bytes } else { &mut sum.local_bytes } +=
+                card.len;
+        }
+        sum
+    }
+
     /// Of each sync of the log.
     pub fn flush_times(&self) -> Histogram {
         self.flush_times.lock().clone()

@@ -8,13 +8,15 @@
 //! | `log` | Segments: writing, mapping, scanning, cutting |
 //! | `state`, `queue`, `index`, `timers` | What applying the records gives |
 //! | `held`, `remnants` | Messages that wait outside a queue, however long |
+//! | `bundles` | Messages that their topic retains for longer than the log does |
 //! | `checkpoint` | That state on disk, twice |
 //! | `append`, `flush`, `read`, `lookup`, `figures` | What callers do |
-//! | `recovery`, `retention`, `workers` | What keeps it going |
+//! | `recovery`, `retention`, `orphans`, `workers` | What keeps it going |
 //! | `replica` | Copying the log to another store, and repairs from one |
 //! | `disk`, `manifest` | Files, and the folder that holds them |
 
 mod append;
+mod bundles;
 mod checkpoint;
 mod disk;
 mod error;
@@ -26,6 +28,7 @@ mod log;
 mod lookup;
 mod manifest;
 mod options;
+mod orphans;
 mod positions;
 mod queue;
 mod read;
@@ -40,14 +43,17 @@ mod workers;
 
 pub use append::Appender;
 use append::Writer;
+pub use bundles::{Archive, BundleName};
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, ReplicateError, TruncateError, WriteError};
+pub use figures::Retained;
 pub use held::{Located, held_for};
 pub use lookup::KeyQuery;
-pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
+pub use options::{Confirmation, FlushMode, Layout, Options, Outlives, Retention};
+pub use orphans::Strays;
 pub use positions::{Position, Positions};
-pub use queue::{Entry, Queue};
-pub use read::RecordSource;
+pub use queue::{Edge, Entry, Queue};
+use read::RecordSource;
 pub use replica::{Incoming, Part, Replicas, Seed, Tenure, Wanted};
 pub use retention::ExpireError;
 pub use state::{

@@ -60,12 +60,8 @@ impl Store {
         let Some(queue) = topic.as_ref().and_then(|topic| topic.queue(record.queue)) else {
             return Ok(None);
         };
-        let is_listed = match self.entry(queue, record.queue_offset)? {
-            Some(entry) => entry.log_offset == offset,
-            // Kept beyond its segment, by a source that knows where its records start.
-            None => offset < self.log.start(),
-        };
-        Ok(is_listed.then_some(bytes))
+        let entry = self.entry(queue, record.queue_offset)?;
+        Ok(entry.is_some_and(|entry| entry.log_offset == offset).then_some(bytes))
     }
 
     /// The newest messages that carry a key, oldest first. May block.

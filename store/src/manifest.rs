@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub(crate) const MANIFEST: &str = "apogee.toml";
+pub(crate) const ARCHIVE_ID: &str = "archive.id";
 pub(crate) const ASIDE: &str = "cut";
 pub(crate) const CHECKPOINT_COPY: &str = "checkpoint.copy";
 pub(crate) const FLUSH_NOTE: &str = "flushed";
@@ -138,7 +139,7 @@ impl Layout {
     }
 
     /// Everything that a store keeps, apart from the manifest.
-    fn all_paths(&self, root: &Path) -> Vec<PathBuf> {
+    pub(crate) fn all_paths(&self, root: &Path) -> Vec<PathBuf> {
         let chosen = [&self.log, &self.queues, &self.index, &self.checkpoint, &self.abort];
         let fixed = [ASIDE, CHECKPOINT_COPY, FLUSH_NOTE, REMNANTS, RESERVE, TIMERS]
             .map(|name| root.join(name));

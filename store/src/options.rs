@@ -7,9 +7,10 @@ use std::{
     time::Duration,
 };
 
+use apogee_common::TopicName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Disk, RealDisk, RecordSource, Replicas};
+use crate::{Archive, Disk, RealDisk, Replicas};
 
 /// What is fixed when a store is created. Fields are spelt as the keys of `broker.conf`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,8 +63,13 @@ pub enum Confirmation {
     External,
 }
 
-#[derive(Debug, Clone)]
+/// Whether a topic's messages outlive their segment, until [`Store::trim`](crate::Store::trim).
+pub type Outlives = Arc<dyn Fn(&TopicName) -> bool + Send + Sync>;
+
+#[derive(Clone)]
 pub struct Retention {
+    /// While that is not known, nothing expires.
+    pub outlives: Option<Outlives>,
     /// How long after its last write a segment expires.
     pub keep_for: Duration,
     /// The local hours at which expired segments are removed.
@@ -90,8 +96,10 @@ pub struct Options {
     /// How much of the log's end is expected to be in the page cache.
     pub hot_bytes: u64,
     pub keys_per_index_file: u32,
-    /// Asked in turn for records that the log no longer holds.
-    pub older_records: Vec<Arc<dyn RecordSource>>,
+    /// Where bundles go. Without one they stay on the disk.
+    pub archive: Option<Arc<dyn Archive>>,
+    /// The memory for reading bundles, in bytes.
+    pub bundle_cache_len: u64,
     /// Asked for records that are damaged here.
     pub replicas: Option<Arc<dyn Replicas>>,
     /// The newest format that it may apply. Only a test of upgrades sets another.
@@ -109,6 +117,7 @@ impl Options {
             flush_every: Duration::from_millis(500),
             confirmation: Confirmation::OnAppend,
             retention: Retention {
+                outlives: Some(Arc::new(|_| false)),
                 keep_for: Duration::from_secs(72 * 3600),
                 hours: vec![4],
                 hurry_percent: 75,
@@ -118,7 +127,8 @@ impl Options {
             },
             hot_bytes: 1 << 30,
             keys_per_index_file: 1 << 21,
-            older_records: Vec::new(),
+            archive: None,
+            bundle_cache_len: 128 << 20,
             replicas: None,
             known_format: crate::FORMAT,
             disk: Arc::new(RealDisk),

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use apogee_common::{LogOffset, QueueOffset, record};
 
-use crate::{Damage, Entry, Located, Queue, ReadError, Store, Wait, log};
+use crate::{Damage, Edge, Entry, Located, Queue, ReadError, Store, Wait, log};
 
 /// A place where records can be found by their log offset, which they keep for ever.
 /// The log is one; whatever keeps records after their segment has expired is another.
-pub trait RecordSource: Send + Sync {
+pub(crate) trait RecordSource: Send + Sync {
     /// Whether this source is the one to ask for `offset`.
     fn holds(&self, offset: LogOffset) -> bool;
 
@@ -58,11 +58,29 @@ impl Store {
 
     /// The entry of one message. May block.
     pub fn entry(&self, queue: &Queue, offset: QueueOffset) -> Result<Option<Entry>, ReadError> {
+        let is_there = self.span(queue).contains(&offset);
+        is_there.then(|| self.entry_at(queue, offset, Wait::ForDisk)).transpose()
+    }
+
+    /// The same for one that is known to have been appended.
+    pub fn entry_at(&self, queue: &Queue, at: QueueOffset, wait: Wait) -> Result<Entry, ReadError> {
         let mut entries = Vec::new();
-        if self.span(queue).contains(&offset) {
-            self.entries(queue, offset..offset + 1, Wait::ForDisk, &mut entries)?;
+        self.entries(queue, at..at + 1, wait, &mut entries)?;
+        entries.pop().ok_or(ReadError::Expired)
+    }
+
+    /// The boundary before `offset`, or the nearer end of the queue's [`span`](Self::span).
+    /// May block.
+    pub fn edge(&self, queue: &Queue, offset: QueueOffset) -> Result<Edge, ReadError> {
+        let offset = offset.min(self.span(queue).end);
+        let Range { start, end } = queue.edges();
+        if offset <= start.offset || offset == end.offset {
+            return Ok(if offset == end.offset { end } else { start });
         }
-        Ok(entries.pop())
+        let last = self.entry(queue, QueueOffset(offset.0 - 1))?;
+        let after =
+            |last: Entry| Edge { offset, bytes_before: last.bytes_before + u64::from(last.len) };
+        Ok(last.map_or_else(|| queue.edges().start, after))
     }
 
     /// The first offset of a queue whose entry is not `before`, or the queue's end. May block.
@@ -72,7 +90,16 @@ impl Store {
         queue: &Queue,
         before: impl Fn(&Entry) -> bool,
     ) -> Result<QueueOffset, ReadError> {
-        let Range { mut start, mut end } = self.span(queue);
+        self.search_in(queue, self.span(queue), before)
+    }
+
+    /// The same within a part of the queue.
+    pub fn search_in(
+        &self,
+        queue: &Queue,
+        Range { mut start, mut end }: Range<QueueOffset>,
+        before: impl Fn(&Entry) -> bool,
+    ) -> Result<QueueOffset, ReadError> {
         while start < end {
             let middle = start + (end - start) / 2;
             match self.entry(queue, middle)? {
@@ -185,16 +212,18 @@ impl Store {
         len: Option<u32>,
         out: &mut Vec<u8>,
     ) -> Result<(), ReadError> {
-        let older = self.older_records.iter().map(|source| &**source);
-        let sources = [&self.log as &dyn RecordSource, &self.remnants].into_iter().chain(older);
-        for source in sources.filter(|source| source.holds(offset)) {
+        let (sources, mut failure) =
+            ([&self.log as &dyn RecordSource, &self.remnants, &self.bundles], None);
+        for source in sources.into_iter().filter(|source| source.holds(offset)) {
             match source.read(offset, len, out) {
+                Ok(()) => return Ok(()),
                 Err(ReadError::Expired) => {}
                 // It moved on to the next source under the read.
                 Err(_) if !source.holds(offset) => {}
-                read => return read,
+                // A segment may have both kinds of remnant, and damage in one must not hide the other.
+                Err(error) => failure = failure.or(Some(error)),
             }
         }
-        Err(ReadError::Expired)
+        Err(failure.unwrap_or(ReadError::Expired))
     }
 }

@@ -7,12 +7,13 @@ use apogee_common::{LogOffset, QueueOffset, record::Record};
 use foldhash::HashMap;
 
 use crate::{
-    Confirmation, OpenError, Queue, ReadError, Store, TruncateError, Writer,
+    Confirmation, Entry, OpenError, Queue, ReadError, Store, TruncateError, Writer,
+    bundles::Bundles,
     checkpoint::{Mark, Saved},
     disk::{self, Doing, FileError},
     flush::FlushNote,
     log::{Found, Log, Tail},
-    queue::{Edge, QueueFiles, QueueKey},
+    queue::{Arrival, Edge, QueueFiles, QueueKey},
     replica::Mender,
     state::{Applier, State, UnknownRecord},
     timers::RunFiles,
@@ -25,6 +26,7 @@ const SPILL_TIMERS: usize = 1 << 20;
 pub(crate) struct Recovery<'a> {
     pub log: &'a Log,
     pub queue_files: &'a QueueFiles,
+    pub bundles: &'a Bundles,
     pub note: &'a FlushNote,
     /// Where cut bytes are kept.
     pub aside: &'a Path,
@@ -133,7 +135,7 @@ impl Recovery<'_> {
         })
     }
 
-    /// Writes again, from the log, the files of each queue that do not match the checkpoint.
+    /// Writes again, from the bundles and the log, the files of each queue that do not match the checkpoint.
     fn rebuild_damaged_queues(
         &self,
         state: &State,
@@ -156,13 +158,28 @@ impl Recovery<'_> {
         if damaged.is_empty() {
             return Ok(());
         }
+        let is_wanted = |key, run: &Range<_>| {
+            damaged.get(&key).is_some_and(|(_, edges)| edges.start.offset < run.end)
+        };
+        self.bundles.entries(mark.log_start, is_wanted, |key, offset, entry| {
+            let Entry { log_offset, len, tag_hash, stored_at, .. } = entry;
+            let message = Arrival { offset, log_offset, len, tag_hash, stored_at };
+            let (queue, edges) = &damaged[&key];
+            if offset >= edges.start.offset {
+                applier.retained_message(self.queue_files, queue, message);
+            }
+            self.spill_if_many(mark.position)
+        })?;
         let reached = self.scan(state, mark.log_start..mark.position, mark.position, |found| {
             match found {
                 Found::Record(record) => {
                     let topic =
                         state.topic(record.topic).filter(|topic| topic.id.0 <= record.log_offset);
                     let key = topic.map(|topic| QueueKey { topic: topic.id, id: record.queue });
-                    if let Some((queue, _)) = key.and_then(|key| damaged.get(&key)) {
+                    // A queue that was trimmed starts after its first record in the log.
+                    if let Some((queue, edges)) = key.and_then(|key| damaged.get(&key))
+                        && record.queue_offset >= edges.start.offset
+                    {
                         applier.stored_message(self.queue_files, queue, record);
                     }
                 }
@@ -209,6 +226,7 @@ impl Store {
         let recovery = Recovery {
             log: &self.log,
             queue_files: &self.queue_files,
+            bundles: &self.bundles,
             note: &note,
             aside: &self.aside,
             confirmed: self.marks.confirmed.get(),

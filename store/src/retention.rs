@@ -1,15 +1,22 @@
 //! Keeping the disk from filling: expiry by whole segments, and refusing sends in time.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use apogee_common::{LogOffset, QueueOffset};
+use foldhash::HashMap;
 
 use crate::{
-    ReadError, Retention, Store, WriteError,
-    checkpoint::Checkpoints,
+    Queue, ReadError, Retention, Store, WriteError,
+    checkpoint::{Checkpoints, Starts},
     disk::{Doing, FileError},
-    queue::Edge,
+    queue::QueueKey,
 };
+
+/// A round bundles no further segment after so much, so that those before it can go.
+const MAX_BUNDLED_BYTES: u64 = 256 << 20;
+
+/// The queues whose messages outlive their segments.
+type Retained = HashMap<QueueKey, Arc<Queue>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExpireError {
@@ -41,28 +48,96 @@ impl Store {
     /// Removes the files that an expiry has left behind, and lets nothing more expire.
     pub fn remove_expired(&self) -> Result<(), ExpireError> {
         let mut checkpoints = self.checkpoints.lock();
-        self.expire_before(self.log.start(), &mut checkpoints)
+        self.expire_before(self.log.start(), &Retained::default(), &mut checkpoints)
     }
 
     fn expire_if(&self, is_the_hour: bool, now: SystemTime) -> Result<(), ExpireError> {
+        let _making = self.bundles.making.lock();
+        let Some(outlives) = self.retention.lock().outlives.clone() else { return Ok(()) };
+        let (first, due) =
+            (self.log.start(), self.start_after_expiry(self.checkpointed(), now, is_the_hour)?);
+        let topics = if due > first { self.state.topics() } else { Vec::new() };
+        let queues = topics.iter().filter(|it| outlives(&it.name)).flat_map(|it| &it.queues);
+        let retained: Retained = queues.map(|queue| (queue.key, queue.clone())).collect();
+        // Checkpoints go on meanwhile.
+        let (end, bundled) = self.bundle_before(due, &retained);
+
         let mut checkpoints = self.checkpoints.lock();
-        let start = self.start_after_expiry(checkpoints.saved.mark.position, now, is_the_hour)?;
-        let mut expiring = self.log.start()..start;
-        let kept = self.keep_remnants(&mut checkpoints.saved, &mut expiring);
-        match kept.map_err(|error| self.trouble(error)) {
-            Err(error @ WriteError::Failed(_)) => Err(error.into()),
-            // What can go despite an error may make the room that was missing.
-            kept => self.expire_before(expiring.end, &mut checkpoints).and_then(|()| Ok(kept?)),
+        // A cut replaces all queues, and may move their starts back.
+        let is_replaced =
+            |now: &Arc<Queue>| retained.get(&now.key).is_some_and(|it| !Arc::ptr_eq(it, now));
+        if self.log.start() != first
+            || !retained.is_empty() && self.state.queues().iter().any(is_replaced)
+        {
+            return Ok(());
         }
+        let mut expiring = first..end;
+        let kept = self.keep_remnants(&mut checkpoints.saved, &mut expiring);
+        match kept.map_err(|error| self.trouble(error).into()).and(bundled) {
+            Err(error @ ExpireError::Write(WriteError::Failed(_))) => Err(error),
+            // What can go despite an error may make the room that was missing.
+            kept => self.expire_before(expiring.end, &retained, &mut checkpoints).and(kept),
+        }
+    }
+
+    /// Returns how far the segments may now go.
+    fn bundle_before(
+        &self,
+        due: LogOffset,
+        retained: &Retained,
+    ) -> (LogOffset, Result<(), ExpireError>) {
+        let (mut queues, mut bytes) = (Vec::from_iter(retained.values().cloned()), 0);
+        queues.sort_by_key(|queue| queue.key);
+        for base in self.log.bases(self.log.start(), due) {
+            match (bytes < MAX_BUNDLED_BYTES).then(|| self.make_bundle(base, &queues)) {
+                Some(Ok(len)) => bytes += len,
+                // A queue was trimmed or deleted meanwhile. The next round goes on.
+                None | Some(Err(ReadError::Expired)) => return (base, Ok(())),
+                Some(Err(error)) => return (base, Err(self.read_trouble(error))),
+            }
+        }
+        (due, Ok(()))
+    }
+
+    pub(crate) fn read_trouble(&self, error: ReadError) -> ExpireError {
+        match error {
+            ReadError::File(error) => self.trouble(error).into(),
+            error => error.into(),
+        }
+    }
+
+    /// Drops the messages of a queue before `offset`. Each replica does so for itself, so it writes
+    /// nothing to the log. May block.
+    pub fn trim(&self, queue: &Arc<Queue>, offset: QueueOffset) -> Result<(), ReadError> {
+        if offset > queue.edges().start.offset {
+            let edge = self.edge(queue, offset)?;
+            let mut writer = self.writer.lock();
+            if !queue.is_retired() {
+                queue.set_start(edge);
+                writer.applier.touch(queue);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the starts of the queues into both checkpoints, as far as that is confirmed, and returns
+    /// what these say.
+    pub(crate) fn save_starts(&self) -> Result<Arc<Starts>, ExpireError> {
+        let mut checkpoints = self.checkpoints.lock();
+        self.checkpoint_with(&mut checkpoints)?;
+        checkpoints.saved.update_copy_if(true).map_err(|error| self.trouble(error))?;
+        self.queue_files.remove_expired(&checkpoints.saved.starts)?;
+        Ok(checkpoints.saved.starts.clone())
     }
 
     fn expire_before(
         &self,
         start: LogOffset,
+        retained: &Retained,
         checkpoints: &mut Checkpoints,
     ) -> Result<(), ExpireError> {
         if start > self.log.start() {
-            self.move_start(start)?;
+            self.move_start(start, retained)?;
         }
         // Each step waits for the one before, so a crash anywhere leaves only files to remove.
         let start = self.log.start();
@@ -71,7 +146,7 @@ impl Store {
         }
         checkpoints.saved.update_copy().map_err(|error| self.trouble(error))?;
         if self.log.segments()?.first().is_some_and(|&first| first < start) {
-            self.queue_files.remove_expired(&self.state.queues())?;
+            self.queue_files.remove_expired(&checkpoints.saved.starts)?;
             self.index.remove_expired()?;
             self.log.remove_expired()?;
         }
@@ -110,24 +185,13 @@ impl Store {
         Ok(start)
     }
 
-    /// Makes every queue start at its first message from `start` on.
-    fn move_start(&self, start: LogOffset) -> Result<(), ReadError> {
+    /// Makes every other queue start at its first message from `start` on.
+    fn move_start(&self, start: LogOffset, retained: &Retained) -> Result<(), ReadError> {
         let mut moves = Vec::new();
-        for queue in self.state.queues() {
-            let offset = self.search(&queue, |entry| entry.log_offset < start)?;
-            if offset > queue.edges().start.offset
-                && let Some(last) = self.entry(&queue, QueueOffset(offset.0 - 1))?
-            {
-                moves.push((
-                    queue,
-                    Edge { offset, bytes_before: last.bytes_before + u64::from(last.len) },
-                ));
-            }
+        for queue in self.state.queues().into_iter().filter(|it| !retained.contains_key(&it.key)) {
+            moves.push((self.search(&queue, |entry| entry.log_offset < start)?, queue));
         }
-        for (queue, edge) in moves {
-            queue.set_start(edge);
-            self.writer.lock().applier.touch(&queue);
-        }
+        moves.iter().try_for_each(|(offset, queue)| self.trim(queue, *offset))?;
         self.log.set_start(start);
         self.index.expire(start);
         Ok(())

@@ -12,8 +12,9 @@ use apogee_common::{GroupName, GroupSettings, Histogram, LogOffset, MessageId, T
 use parking_lot::Mutex;
 
 use crate::{
-    Change, Confirmation, Epoch, FlushMode, Mode, OpenError, Options, Positions, RecordSource,
-    Retention, Topic, Transaction, Usage, WriteError, Writer,
+    Change, Confirmation, Epoch, FlushMode, Mode, OpenError, Options, Positions, Retention, Topic,
+    Transaction, Usage, WriteError, Writer,
+    bundles::{Bundles, Home},
     checkpoint::{Checkpoints, Saved},
     disk::{self, Doing, FileError, Files, Space},
     flush::FlushNote,
@@ -47,9 +48,9 @@ pub struct Store {
     pub(crate) queue_files: QueueFiles,
     pub(crate) index: KeyIndex,
     pub(crate) remnants: Remnants,
+    pub(crate) bundles: Bundles,
     pub(crate) space: Space,
     pub(crate) bells: Bells,
-    pub(crate) older_records: Vec<Arc<dyn RecordSource>>,
     pub(crate) mender: Mender,
     pub(crate) confirm_limit: AtomicU64,
     pub(crate) tenure: AtomicU64,
@@ -100,6 +101,10 @@ impl Store {
             Space::new(files.clone(), root.join(RESERVE), layout.segment_len.min(MAX_RESERVE));
         let (note, aside) = (FlushNote::open(&files, &root.join(FLUSH_NOTE))?, root.join(ASIDE));
         let remnants = Remnants::open(files.clone(), root.join(REMNANTS), layout.segment_len)?;
+        let home = options.archive.map(|it| Home::open(it, &files, &root)).transpose()?;
+        let (segment_len, cache_len) = (layout.segment_len, options.bundle_cache_len);
+        let bundles =
+            Bundles::open(files.clone(), root.join(REMNANTS), segment_len, home, cache_len)?;
         let runs = RunFiles::new(files.clone(), root.join(TIMERS))?;
         let mut saved =
             Saved::new(files.clone(), layout.checkpoint, root.join(CHECKPOINT_COPY), runs);
@@ -112,6 +117,7 @@ impl Store {
         let recovery = Recovery {
             log: &log,
             queue_files: &queue_files,
+            bundles: &bundles,
             note: &note,
             aside: &aside,
             confirmed,
@@ -146,9 +152,9 @@ impl Store {
             queue_files,
             index,
             remnants,
+            bundles,
             space,
             bells: Bells::default(),
-            older_records: options.older_records,
             mender,
             confirm_limit: 0.into(),
             tenure: 0.into(),
@@ -169,6 +175,7 @@ impl Store {
             _locks: locks,
         };
         store.resume(checkpoint);
+        store.check_bundles()?;
         match store.check_space() {
             // Consumers can still drain a full disk.
             Ok(()) | Err(WriteError::Full(_)) => Ok(store),

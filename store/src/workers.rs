@@ -1,6 +1,6 @@
-//! The store's three threads. They are apart so that none waits for another's disk work:
-//! the flusher syncs the log, the indexer empties memory into files, and the keeper takes
-//! checkpoints and makes room.
+//! The store's threads. They are apart so that none waits for another's work: the flusher syncs
+//! the log, the indexer empties memory into files, the keeper takes checkpoints, the reaper expires
+//! segments, and the archiver tends what is left of them.
 
 use std::{
     fmt::Display,
@@ -62,6 +62,8 @@ pub(crate) struct Bells {
     flusher: Bell,
     indexer: Bell,
     keeper: Bell,
+    reaper: Bell,
+    archiver: Bell,
 }
 
 impl Bells {
@@ -89,9 +91,13 @@ pub struct Workers {
 impl Workers {
     pub fn start(store: &Arc<Store>) -> io::Result<Self> {
         let mut workers = Self { store: store.clone(), threads: Vec::new() };
-        for (name, run) in
-            [("flusher", flusher as fn(&Store)), ("indexer", indexer), ("keeper", keeper)]
-        {
+        for (name, run) in [
+            ("flusher", flusher as fn(&Store)),
+            ("indexer", indexer),
+            ("keeper", keeper),
+            ("reaper", reaper),
+            ("archiver", archiver),
+        ] {
             let store = store.clone();
             workers
                 .threads
@@ -103,8 +109,11 @@ impl Workers {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        let Bells { flusher, indexer, keeper } = &self.store.bells;
-        [flusher, indexer, keeper].into_iter().for_each(|bell| bell.ring(Call::Stop));
+        let Bells { flusher, indexer, keeper, reaper, archiver } = &self.store.bells;
+        [flusher, indexer, keeper, reaper, archiver]
+            .into_iter()
+            .for_each(|bell| bell.ring(Call::Stop));
+        self.store.bundles.home.iter().for_each(|home| home.archive.close());
         // A thread's panic has been printed already.
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
@@ -128,8 +137,8 @@ fn indexer(store: &Store) {
 }
 
 fn keeper(store: &Store) {
-    let mut errors = [(); 3].map(|()| Errors::default());
-    let (mut checkpointed, mut expired) = ((Instant::now(), LogOffset(0)), Instant::now());
+    let mut errors = [(); 2].map(|()| Errors::default());
+    let mut checkpointed = (Instant::now(), LogOffset(0));
     let check_every = store.retention.lock().check_every;
     while store.bells.keeper.wait(KEEPER_PERIOD.min(check_every)) {
         errors[0].report("check the disk", store.check_space());
@@ -143,15 +152,38 @@ fn keeper(store: &Store) {
             errors[1].report("take a checkpoint", store.checkpoint());
             checkpointed = (Instant::now(), appended);
         }
-        if expired.elapsed() >= check_every {
-            let hour = jiff::ZonedDateTime::now().hour() as u8;
-            errors[2].report("expire segments", store.expire(SystemTime::now(), hour));
-            expired = Instant::now();
+    }
+}
+
+fn reaper(store: &Store) {
+    let (mut errors, check_every) = (Errors::default(), store.retention.lock().check_every);
+    while store.bells.reaper.wait(check_every) {
+        let (hour, start) = (jiff::ZonedDateTime::now().hour() as u8, store.log.start());
+        errors.report("expire segments", store.expire(SystemTime::now(), hour));
+        // A round may have left some for the next.
+        if store.log.start() > start && store.has_removed_expired() {
+            [&store.bells.reaper, &store.bells.archiver].iter().for_each(|it| it.ring(Call::Work));
+        }
+    }
+}
+
+fn archiver(store: &Store) {
+    let mut errors = [(); 2].map(|()| Errors::default());
+    let check_every = store.retention.lock().check_every;
+    while store.bells.archiver.wait(check_every) {
+        errors[0].report("remove spent remnants", store.review_bundles());
+        if errors[1].report("keep the archive", store.archive_some()) == Some(true) {
+            store.bells.archiver.ring(Call::Work);
         }
     }
 }
 
 impl Store {
+    /// Until then the disk is no emptier, and forcible cleaning would go on.
+    fn has_removed_expired(&self) -> bool {
+        self.log.segments().is_ok_and(|all| all.first() == Some(&self.log.start()))
+    }
+
     /// One round of the indexer's work. Returns whether there is no more.
     pub fn index_some(&self) -> Result<bool, WriteError> {
         let round = || {

@@ -1,6 +1,11 @@
 //! Flags and kinds of value that several commands share.
 
-use std::{io, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    time::Duration,
+};
 
 use apogee_common::Timestamp;
 use encoding_rs::Encoding;
@@ -126,6 +131,15 @@ impl std::str::FromStr for Switch {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.to_ascii_lowercase().parse().map(Self)
+    }
+}
+
+pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    match read.map_err(|cause| Error::file(path, cause))? as u64 > limit {
+        true => Err(Error::file(path, format_args!("it has more than {limit} bytes"))),
+        false => Ok(bytes),
     }
 }
 

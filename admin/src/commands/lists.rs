@@ -1,14 +1,18 @@
 //! `updateTopicList` and `updateSubGroupList`.
 
-use std::{fs::File, io::Read, path::PathBuf};
+use std::path::PathBuf;
 
 use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 
-use super::{Error, flags::Brokers, output::Output};
+use super::{
+    Error,
+    flags::{Brokers, read_file},
+    output::Output,
+};
 use crate::operations::{Admin, Scope};
 
-const MAX_FILE_LEN: usize = 64 << 20;
+const MAX_FILE_LEN: u64 = 64 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct FromFile {
@@ -33,12 +37,7 @@ impl FromFile {
     }
 
     fn entries<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
-        let (path, mut bytes) = (&self.filename, Vec::new());
-        let read = File::open(path)
-            .and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| Error::file(path, cause))? > MAX_FILE_LEN {
-            return Err(Error::file(path, format_args!("it has more than {MAX_FILE_LEN} bytes")));
-        }
+        let (path, bytes) = (&self.filename, read_file(&self.filename, MAX_FILE_LEN)?);
         // This follows a byte order mark, be it of UTF-16.
         let (text, _, is_lossy) = UTF_8.decode(&bytes);
         if is_lossy {

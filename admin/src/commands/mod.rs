@@ -5,6 +5,7 @@
 
 mod accounts;
 mod brokers;
+mod catalog;
 mod clients;
 mod completions;
 mod controllers;
@@ -19,6 +20,7 @@ mod message;
 mod name_servers;
 mod offsets;
 mod output;
+mod policies;
 mod progress;
 mod queues;
 mod reading;
@@ -26,6 +28,7 @@ mod replicas;
 mod retries;
 mod routes;
 mod sending;
+mod tenants;
 mod text;
 mod timers;
 mod topics;
@@ -243,6 +246,36 @@ commands! {
     UpdateGlobalWhiteAddr(accounts::WhiteList) => run,
     /// List brokers' access files, and how often each was changed
     ClusterAclConfigVersion(accounts::Versions) => run,
+    /// Create a tenant, or change it
+    UpdateTenant(tenants::UpdateTenant) => run,
+    /// List the tenants
+    TenantList(tenants::List) => tenants,
+    /// Delete a tenant
+    DeleteTenant(tenants::DeleteTenant) => run,
+    /// Create a namespace
+    UpdateNamespace(tenants::UpdateNamespace) => run,
+    /// List the namespaces
+    NamespaceList(tenants::List) => namespaces,
+    /// Delete a namespace
+    DeleteNamespace(tenants::DeleteNamespace) => run,
+    /// Set keys of a namespace's or a topic's policy
+    SetPolicy(policies::Set) => run,
+    /// Remove keys from a policy, so that the level above decides
+    RemovePolicy(policies::Remove) => run,
+    /// Show each key's value in force, and where it comes from
+    GetPolicy(policies::Subject) => get,
+    /// Add a version to a topic's schema
+    UpdateSchema(policies::UpdateSchema) => run,
+    /// Print a version of a topic's schema
+    GetSchema(policies::GetSchema) => run,
+    /// Delete all versions of a topic's schema
+    DeleteSchema(policies::DeleteSchema) => run,
+    /// Print tenants, namespaces, policies and schemas as TOML
+    ExportCatalog(catalog::Export) => run,
+    /// Make the catalog what a TOML file says
+    ApplyCatalog(catalog::Apply) => run,
+    /// List the files, objects, offsets and catalog entries that nothing refers to
+    FindOrphans(catalog::FindOrphans) => run,
     /// Load a cluster and report rates and latency percentiles
     Bench(bench::Args) => run,
     /// Print a script that completes commands and flags in a shell

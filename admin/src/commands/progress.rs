@@ -83,7 +83,9 @@ fn print_queues(progress: &GroupProgress, with_owners: bool, out: &mut Text<'_>)
     out.line("")?;
     out.line(format_args!("Consume TPS: {:.2}", report.pulls_per_second))?;
     out.line(format_args!("Consume Diff Total: {}", report.lag))?;
-    out.line(format_args!("Consume Inflight Total: {}", report.in_flight))
+    out.line(format_args!("Consume Inflight Total: {}", report.in_flight))?;
+    let lost = [("Expired", report.expired), ("Evicted", report.evicted)].into_iter();
+    out.lines(lost.filter(|it| it.1 > 0).map(|(how, count)| format!("{how} Total: {count}")))
 }
 
 fn print_oldest(progress: &GroupProgress, out: &mut Text<'_>) -> io::Result<()> {

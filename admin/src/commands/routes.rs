@@ -22,7 +22,7 @@ pub struct List {
 impl List {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         if !self.with_groups {
-            let topics = admin.client().topics().await?.topics;
+            let topics = admin.topic_names().await?;
             return out.show(&topics, |out| out.lines(&topics));
         }
         out.report(admin.topic_uses().await?, |out, uses| {

@@ -35,6 +35,11 @@ impl Text<'_> {
         writeln!(self.0, "{}", printable_json(&serde_json::to_string_pretty(value)?))
     }
 
+    /// JSON or TOML that has its own layout. Both read `\u` escapes.
+    pub fn document(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.0, "{}", printable_json(&text.trim_end().replace('\r', "")))
+    }
+
     /// A server's config under a banner.
     pub fn config(&mut self, title: &str, config: &BTreeMap<String, String>) -> io::Result<()> {
         self.line(format_args!("============{title}============"))?;

@@ -1,8 +1,9 @@
 //! Why an operation fails.
 
-use std::fmt;
+use std::{fmt, io, path::PathBuf};
 
-use apogee_common::{GroupName, TopicName};
+use apogee_catalog::CatalogError;
+use apogee_common::{GroupName, NamespaceName, TenantName, TopicName};
 
 use super::MAX_LISTED;
 
@@ -61,7 +62,7 @@ pub enum Error {
     #[error("{0:?} is no offset id; to find a producer's id, name the topic")]
     NoOffsetId(String),
     #[error(transparent)]
-    Body(#[from] apogee_client::BodyError),
+    Body(#[from] apogee_common::record::InflateError),
     #[error("the master has the message, but could not confirm that it is safe")]
     Unconfirmed,
     #[error("the message was sent, but not its trace: {0}")]
@@ -78,6 +79,28 @@ pub enum Error {
     TransactionUnlisted(String),
     #[error("several transactions have that id; give one of the offset ids {}", .0.join(", "))]
     SeveralTransactions(Vec<String>),
+    #[error("no broker has a catalog; it lives in the controller, so set their controllerAddr")]
+    NoCatalog,
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    #[error("the namespace {0} belongs to the tenant {1}")]
+    OtherTenant(NamespaceName, TenantName),
+    #[error("{0} is in use by {1}; --force deletes it with all of that")]
+    InUse(String, String),
+    #[error("the namespace {0} is in use by {1}, so it is not pruned; see deleteNamespace")]
+    Unpruned(NamespaceName, String),
+    #[error("the topic {0} has no schema")]
+    NoSchema(TopicName),
+    #[error("the schema of {0} has the versions 1 to {1}")]
+    NoVersion(TopicName, usize),
+    #[error("the versions of the schema of {0} cannot be rewritten; add one, or run deleteSchema")]
+    SchemaHistory(TopicName),
+    #[error("the topic is deleted, but its policy and schemas are not: {0}")]
+    Unforgotten(Box<Self>),
+    #[error("{0:?} is a running replica, or has nothing in the archive")]
+    NotRetired(String),
+    #[error("{}: {cause}", path.display())]
+    Backup { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Name(#[from] apogee_common::NameError),
     #[error("{}", summary(.0))]

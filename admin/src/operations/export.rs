@@ -8,7 +8,7 @@ use apogee_common::{GroupName, GroupSettings, Timestamp, TopicName};
 use apogee_remoting::protocol::{groups::GroupConfig, topics::TopicConfig};
 use serde::Serialize;
 
-use super::{Admin, Error, Scope, topics::belongs_to_a_group};
+use super::{Admin, Error, Scope};
 
 /// Those that RocketMQ's brokers and tools use for themselves.
 const BUILT_IN_GROUPS: &str = "DEFAULT_CONSUMER DEFAULT_PRODUCER TOOLS_CONSUMER SCHEDULE_CONSUMER \
@@ -52,7 +52,7 @@ pub(super) async fn users_topics(
 ) -> Result<BTreeMap<String, TopicConfig>, apogee_client::Error> {
     let (mut topics, built_in) = (broker.topics().await?.topics, broker.built_in_topics().await?);
     topics.retain(|name, _| {
-        let is_of_group = name.parse::<TopicName>().is_ok_and(|name| belongs_to_a_group(&name));
+        let is_of_group = name.parse::<TopicName>().is_ok_and(|name| name.belongs_to_a_group());
         !built_in.contains(name) && !name.starts_with("rmq_sys_") && (group_topics || !is_of_group)
     });
     Ok(topics)

@@ -3,6 +3,7 @@
 mod accounts;
 mod answers;
 mod brokers;
+mod catalog;
 mod clients;
 mod controllers;
 mod doctor;
@@ -14,9 +15,12 @@ mod masters;
 mod messages;
 mod name_servers;
 mod offsets;
+mod orphans;
+mod policies;
 mod progress;
 mod retries;
 mod sending;
+mod tenants;
 mod timers;
 mod topics;
 mod traces;
@@ -34,6 +38,7 @@ use apogee_remoting::protocol::{
     status,
 };
 pub use brokers::{BrokerConfig, BrokerReport, Scope};
+pub use catalog::{Applied, Snapshot};
 pub use clients::{MemberStatus, Membership};
 pub use controllers::Controllers;
 pub use doctor::{Finding, Severity, Thresholds};
@@ -45,15 +50,17 @@ pub use lookup::{KeyQuery, Track};
 pub use masters::{Listing, MAX_LISTED};
 pub use messages::{MessageView, Reader, Selection};
 pub use offsets::Position;
+pub use orphans::{Cleaning, Found};
+pub use policies::{Level, SchemaVersion};
 pub use progress::{GroupProgress, GroupReport, GroupSummary, Oldest, Owner, in_flight, lag};
 pub use sending::{Probe, Probes, Sent};
+pub use tenants::{Removed, TenantChange};
 pub use timers::TimerChange;
 pub use topics::{PermissionChange, TopicStatus, TopicUse};
 pub use traces::TraceStep;
 pub use traffic::{Flow, GroupTraffic, Traffic};
 
-/// The group that every broker has for tools to read with.
-pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
+pub const TOOLS_GROUP: &str = apogee_common::GroupName::TOOLS;
 pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 /// For how many time limits a server that has let one pass is taken for dead.
 const SILENCE_LIMITS: u32 = 6;

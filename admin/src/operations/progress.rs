@@ -24,6 +24,9 @@ pub struct GroupReport {
     pub lag: u64,
     /// How many of those have been handed out.
     pub in_flight: u64,
+    /// How many `ttl` and eviction have taken from it since the brokers started.
+    pub expired: u64,
+    pub evicted: u64,
     /// What each broker that has members of the group knows of them, by broker name.
     pub consumers: BTreeMap<String, Consumers>,
     #[serde(skip)]
@@ -228,6 +231,8 @@ impl Admin {
         for (broker_name, stats, consumers) in answers {
             report.queues.extend(stats.queues);
             report.pulls_per_second += stats.pulls_per_second;
+            report.expired = report.expired.saturating_add(stats.expired);
+            report.evicted = report.evicted.saturating_add(stats.evicted);
             report.consumers.extend(consumers.map(|consumers| (broker_name, consumers)));
         }
         let exists = known || !report.queues.is_empty() || !report.consumers.is_empty();

@@ -9,6 +9,7 @@ use apogee_remoting::protocol::{
     lookup::{GetQueueEntries, QueueEntries},
     route::Route,
     stats::QueueStats,
+    status,
     topics::{TopicConfig, UpdateTopic},
 };
 use serde::Serialize;
@@ -141,9 +142,44 @@ impl Admin {
         let Partial { value: mut deleted, failures } =
             self.change(&scope, async |broker| broker.delete_topic(topic).await).await?;
         failures.check()?;
-        let routes = self.on_name_servers(async |server| server.delete_route(topic, cluster).await);
-        deleted.servers.extend(routes.await?.servers);
-        Ok(deleted)
+        deleted.servers.extend(self.delete_route(topic, cluster).await?);
+        self.forget_topic(topic).await.map(|()| deleted)
+    }
+
+    /// Returns the name servers' addresses.
+    pub(super) async fn delete_route(
+        &self,
+        topic: &TopicName,
+        cluster: &str,
+    ) -> Result<Vec<String>, Error> {
+        let routes =
+            self.on_name_servers(async |server| match server.delete_route(topic, cluster).await {
+                // A tenant's admin is nobody to a name server. Our brokers take their routes back themselves.
+                Err(error)
+                    if error.code() == Some(status::NO_PERMISSION)
+                        && self.is_unrouted(topic).await =>
+                {
+                    Ok(())
+                }
+                deleted => deleted,
+            });
+        Ok(routes.await?.servers)
+    }
+
+    pub(super) async fn is_unrouted(&self, topic: &str) -> bool {
+        self.client.route(topic).await.is_err_and(|error| error.code() == Some(status::NO_TOPIC))
+    }
+
+    /// A name server shows its list to admins of the cluster alone, and brokers show a tenant's
+    /// admin its own.
+    pub async fn topic_names(&self) -> Result<BTreeSet<String>, Error> {
+        match self.client.topics().await {
+            Err(error) if error.code() == Some(status::NO_PERMISSION) => {
+                let held = self.holdings().await.map_err(|_| error)?;
+                Ok(held.iter().flat_map(|it| &it.topics).map(TopicName::to_string).collect())
+            }
+            listed => Ok(listed?.topics),
+        }
     }
 
     pub async fn topic_status(
@@ -194,9 +230,8 @@ impl Admin {
 
     /// All but retry and dead-letter topics.
     pub(super) async fn ordinary_topics(&self) -> Result<Vec<TopicName>, Error> {
-        let names =
-            self.client.topics().await?.topics.into_iter().filter_map(|name| name.parse().ok());
-        Ok(names.filter(|topic| !belongs_to_a_group(topic)).collect())
+        let names = self.topic_names().await?.into_iter().filter_map(|name| name.parse().ok());
+        Ok(names.filter(|topic| !TopicName::belongs_to_a_group(topic)).collect())
     }
 
     pub async fn topic_uses(&self) -> Result<Partial<Vec<TopicUse>>, Error> {
@@ -225,10 +260,6 @@ impl Admin {
                 .collect()
         }))
     }
-}
-
-pub(super) fn belongs_to_a_group(topic: &TopicName) -> bool {
-    topic.retry_group().is_some() || topic.is_dead_letter()
 }
 
 /// In the order in which consumers sort them.

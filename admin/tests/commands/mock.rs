@@ -254,7 +254,7 @@ impl Broker {
             acked_ahead: 1,
             last_consumed_millis: 0,
         };
-        GroupStats { queues: [(self.queue(), progress)].into(), pulls_per_second: 0.0 }
+        GroupStats { queues: [(self.queue(), progress)].into(), ..GroupStats::default() }
     }
 
     fn records(&self, offsets: Range<u64>) -> Vec<u8> {

@@ -19,4 +19,5 @@ mod packages;
 mod scripting;
 mod starting;
 mod stopping;
+mod tenants;
 mod tls;

@@ -67,6 +67,8 @@ async fn a_scrape_has_every_released_name_and_label_and_the_right_figures() {
     admin.lines("bench pop -t orders --queues 1 --count 10");
     admin.lines("bench send -t orders --queues 1 --count 3");
     admin.lines("consumeMessage -t orders -g reader");
+    admin.lines("setPolicy -t orders backlogQuota=1B");
+    admin.refuses("sendMessage -t orders -p x", "backlogQuota");
     let _member = member(&master.address(), "worker", "orders", "*").await;
 
     for (name, label, expected) in [
@@ -74,6 +76,7 @@ async fn a_scrape_has_every_released_name_and_label_and_the_right_figures() {
         ("rocketmq_messages_out_total", "orders reader", 13.0),
         ("rocketmq_consumer_lag_messages", "orders bench", 3.0),
         ("apogee_consumer_ack_latency_seconds_count", "orders", 10.0),
+        ("apogee_sends_refused_total", "orders backlogQuota", 1.0),
         ("rocketmq_commit_messages_total", "halves", 10.0),
         ("rocketmq_timer_dequeue_total", "timers", 10.0),
         ("rocketmq_consumer_connections", "billing", 1.0),

@@ -31,9 +31,13 @@ async fn call<'h>(connection: &Connection, code: i32, header: &impl Header<'h>, 
 
 /// A member of the group `billing` and a producer of `shop`, for as long as the connection is kept.
 pub async fn member(broker: &str, id: &str, topic: &str, tags: &str) -> Connection {
+    member_of("billing", broker, id, topic, tags).await
+}
+
+pub async fn member_of(group: &str, broker: &str, id: &str, topic: &str, tags: &str) -> Connection {
     let beat = format!(
         r#"{{"clientID":"{id}","producerDataSet":[{{"groupName":"shop"}}],
-            "consumerDataSet":[{{"groupName":"billing",
+            "consumerDataSet":[{{"groupName":"{group}",
             "consumeType":"CONSUME_PASSIVELY","messageModel":"CLUSTERING",
             "subscriptionDataSet":[{{"topic":"{topic}","subString":"{tags}"}}]}}]}}"#
     );

@@ -11,8 +11,8 @@ const NO_CONTROLLER: &str = "controller mode needs controllerAddr";
 const TOO_MANY: &str = "it is more than totalReplicas";
 const SHORT_TIMEOUT: &str = "controllerHeartBeatTimeoutMills must be at least twice as long";
 const NO_ACL_2: &str = "this broker has no ACL 2.0; use aclEnable and plain_acl.yml";
-const NO_PLUG_INS: &str = "this broker runs no store plug-in, so nothing would be archived before \
-                           it expires; remove the key to accept that";
+const NO_PLUG_INS: &str = "this broker runs no store plug-in; remove the key, and archive with \
+                           archiveUrl and the policy retentionTime";
 const ONE_FOLDER: &str = "RocketMQ reads a comma as a list of folders, but the log is kept in one";
 
 impl BrokerConfig {

@@ -1,6 +1,7 @@
 //! The broker's keys. `docs/configuration.md` describes them for operators.
 
 mod addresses;
+mod archive;
 mod check;
 mod host;
 #[cfg(test)]
@@ -10,6 +11,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use apogee_catalog::units::{Limit, PerSecond, Positive, Rate, Size};
 use apogee_common::config::listeners::{ADVERTISED, Listeners};
 use apogee_common::config::syntax::{
     Choice, DelayLevels, FLAG, FilePath, HOST, HOST_AND_PORT, HourOfDay, Hours, Ip, List, Millis,
@@ -19,6 +21,8 @@ use apogee_common::config::tls::TlsConfig;
 use apogee_common::config::{Changeable, rocketmq_home, user_home};
 use apogee_common::{Permission, TopicSettings};
 use apogee_remoting::protocol::pop::ConsumeMode;
+pub use archive::ArchiveUrl;
+use archive::{Endpoint, FolderOrS3};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -112,6 +116,12 @@ apogee_common::settings! {
         "traceOn" => trace_on: bool = true, FLAG;
         /// The largest body, in bytes.
         "maxMessageSize" => max_message_size: usize = 4 * MIB, Number(1..=MAX_BODY);
+        /// For all topics together, beside their policies.
+        "brokerPublishRate" => broker_publish_rate: Option<Rate> = None, Limit(PerSecond);
+        "brokerDispatchRate" => broker_dispatch_rate: Option<Rate> = None, Limit(PerSecond);
+        /// How long `producer_request_hold` holds a send. Clients give one 3 s.
+        "backlogHoldMillis" =>
+            backlog_hold: Duration = Duration::from_millis(2500), Millis(0..=60_000);
 
         /// Whether a group's members are told when one comes or goes.
         "notifyConsumerIdsChangedEnable" => notify_consumer_ids_changed_enable: bool = true, FLAG;
@@ -191,6 +201,12 @@ apogee_common::settings! {
         /// How often expiry and disk use are checked.
         "cleanResourceInterval" =>
             clean_resource_interval: Duration = Duration::from_secs(10), PERIOD;
+        /// Where messages go that a policy retains for longer than the log does.
+        "archiveUrl" => archive_url: Option<ArchiveUrl> = None, Optional(FolderOrS3);
+        "archiveEndpoint" => archive_endpoint: Option<String> = None, Optional(Endpoint);
+        "archiveRegion" => archive_region: Option<String> = None, Optional(NAME);
+        /// The memory for reading them, wherever they are.
+        "archiveCacheSize" => archive_cache_size: u64 = 128 << 20, Positive(Size);
 
         "brokerRole" => broker_role: BrokerRole = BrokerRole::AsyncMaster, ROLE;
         /// The IP address or host name that other replicas connect to.
@@ -246,6 +262,8 @@ impl Changeable for BrokerConfig {
         "fileReservedTime",
         "deleteWhen",
         "diskMaxUsedSpaceRatio",
+        "brokerPublishRate",
+        "brokerDispatchRate",
     ];
 
     fn changes_path(&self) -> PathBuf {

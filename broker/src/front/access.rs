@@ -7,15 +7,15 @@ use std::{collections::hash_map::Entry, sync::Arc};
 
 use apogee_acl::{
     Caller, Denial, Guard,
-    Need::{self, Admin, Either, Group, Publish, Subscribe},
+    Need::{self, Admin, Either, Group, Manage, Manager, Publish, Subscribe},
     Request,
 };
 use apogee_common::{LogOffset, TopicName};
 use apogee_remoting::{
     frame::Frame,
     protocol::{
-        code::*, groups, locks, lookup, members, offsets, pop, pull, replication, retries, send,
-        stats, timers, topics,
+        code::*, groups, locks, lookup, members, offsets, pop, pull, replication, retries, running,
+        send, stats, timers, topics,
     },
     server::Refusal,
 };
@@ -27,6 +27,17 @@ use crate::{copies, retries::poppers};
 
 /// Replies go to the cluster's name with this after it.
 const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
+const FOR_MANAGERS: [i32; 9] = [
+    GET_RUNNING_INFO,
+    UPDATE_TOPIC,
+    DELETE_TOPIC,
+    UPDATE_GROUP,
+    DELETE_GROUP,
+    SET_CONSUME_MODE,
+    RESET_OFFSETS,
+    SKIP_MESSAGES,
+    REPLAY_DEAD_LETTERS,
+];
 
 #[derive(Default)]
 pub struct Access {
@@ -87,6 +98,12 @@ impl Session {
         let need = |need: Need<'_>| require(&self.parts.store, &caller, need);
         let consume =
             |group: &str, topic: &str| need(Group(group)).and_then(|()| need(Subscribe(topic)));
+        let change =
+            |names: &[&str]| caller.change_with(names.iter().map(|it| Manage(it)), &request);
+        // A stranger hears nothing of what is wrong with an admin's request.
+        if FOR_MANAGERS.contains(&code) {
+            need(Manager)?;
+        }
         macro_rules! on {
             ($type:ty, |$it:ident| $rule:expr) => {{
                 let $it: $type = frame.header()?;
@@ -161,8 +178,23 @@ impl Session {
             GET_GROUPS_OF_TOPIC => on!(groups::GetGroupsOfTopic, |it| need(Either(&it.topic))),
             LIST_TIMERS => on!(timers::ListTimers, |it| need(Either(&it.topic))),
 
-            GET_ALL_TOPICS | GET_BUILT_IN_TOPICS | GET_ALL_GROUPS | GET_PRODUCERS
-            | GET_ALL_PRODUCERS | GET_RUNNING_INFO | LIST_TRANSACTIONS => need(Admin),
+            // Their handlers leave out, or refuse, what is not the caller's.
+            GET_ALL_TOPICS | GET_ALL_GROUPS | GET_CATALOG => need(Manager),
+            CHANGE_CATALOG => change(&[]),
+            GET_RUNNING_INFO => on!(running::GetRunningInfo, |it| need(Manage(&it.group))),
+            UPDATE_TOPIC => on!(topics::UpdateTopic, |it| change(&[&it.topic])),
+            DELETE_TOPIC => on!(topics::DeleteTopic, |it| change(&[&it.topic])),
+            UPDATE_GROUP => change(&[&body::<groups::GroupConfig>(frame)?.group]),
+            DELETE_GROUP => on!(groups::DeleteGroup, |it| change(&[&it.group])),
+            SET_CONSUME_MODE => {
+                body(frame).map(|it: pop::SetConsumeMode| change(&[&it.group, &it.topic]))?
+            }
+            RESET_OFFSETS => on!(offsets::ResetOffsets, |it| change(&[&it.group, &it.topic])),
+            SKIP_MESSAGES => on!(retries::SkipMessages, |it| change(&[&it.group, &it.topic])),
+            REPLAY_DEAD_LETTERS => on!(retries::SelectDeadLetters, |it| change(&[&it.group])),
+
+            GET_BUILT_IN_TOPICS | GET_PRODUCERS | GET_ALL_PRODUCERS | LIST_TRANSACTIONS
+            | FIND_ORPHANS => need(Admin),
             GET_BROKER_CONFIG | GET_BROKER_STATS | GET_RATES | GET_RESOURCES => need(Admin),
             GET_ACL_VERSIONS | GET_HA_STATUS | GET_HA_ADDRESS | GET_EPOCHS => need(Admin),
             RELAYED => {
@@ -172,11 +204,9 @@ impl Session {
                     false => Ok(()),
                 })
             }
-            UPDATE_TOPIC | UPDATE_TOPICS | DELETE_TOPIC | UPDATE_GROUP | UPDATE_GROUPS
-            | DELETE_GROUP | UPDATE_BROKER_CONFIG | SET_CONSUME_MODE => caller.change(&request),
-            RESET_OFFSETS | SKIP_MESSAGES | REPLAY_DEAD_LETTERS | SETTLE_TRANSACTION
+            UPDATE_TOPICS | UPDATE_GROUPS | UPDATE_BROKER_CONFIG | SETTLE_TRANSACTION
             | CONSUME_DIRECTLY => caller.change(&request),
-            CLEAN_QUEUES | CLEAN_TOPICS | EXPIRE_LOG => caller.change(&request),
+            CLEAN_QUEUES | CLEAN_TOPICS | EXPIRE_LOG | CLEAN_ORPHANS => caller.change(&request),
             UPDATE_ACCOUNT | DELETE_ACCOUNT | SET_WHITE_LIST => caller.change(&request),
             _ => return Err(Refusal::unsupported(code).into()),
         };

@@ -123,7 +123,7 @@ impl Call<'_> {
         });
     }
 
-    /// The same for changes that are too many to make on the reactor.
+    /// The same for changes that are too many to make on the reactor, or that need a census.
     pub fn announcing<R: Send + 'static>(
         self,
         request: R,
@@ -132,6 +132,9 @@ impl Call<'_> {
         let (parts, turns) = (self.session.parts.clone(), self.session.blocking.clone());
         let tenure = self.session.tenure;
         self.later(async move {
+            if parts.catalog.book().counts_topics {
+                parts.count_topics().await;
+            }
             let own = parts.clone();
             let end = off_reactor(&turns, move || work(&own, request)).await?;
             parts.settled(tenure, end).await?;

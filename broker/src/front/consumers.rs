@@ -26,7 +26,7 @@ use super::{
     transactions,
 };
 use crate::{
-    groups::{GroupError, Groups, Locks},
+    groups::{Groups, Locks},
     members::{Client, ConnectionId, Members, Notice},
     topics::Topics,
 };
@@ -102,7 +102,7 @@ pub fn heartbeat(
                 members.heard_consumer(&client, consumer);
             }
             // The client's other groups are in the same beat, so only this one's pulls fail.
-            Err(error @ GroupError::Missing(_)) => {
+            Err(error) => {
                 tracing::warn!(client = ?client.id, "{error}");
             }
         }

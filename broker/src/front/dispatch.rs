@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Session, accounts, acks,
     answer::{self, Call, changed, done},
-    assignments, consumers, figures, lists, lookup, offsets, pull,
+    assignments, consumers, figures, lists, lookup, offsets, orphans, pull,
     refusal::Refused,
     replicas, reset, resources, retries, settings, stats, timers, transactions, upkeep,
 };
@@ -41,7 +41,9 @@ impl Session {
         replies: &mut Replies,
     ) -> Result<(), Refused> {
         let (head, p) = (frame.head(), &*self.parts);
-        let (request_len, caller) = (checked_len(frame)?, self.access.caller.clone());
+        let request_len =
+            if code == code::CHANGE_CATALOG { frame.body.len() } else { checked_len(frame)? };
+        let caller = self.access.caller.clone();
         let call = Call { session: self, request: head, request_len, replies };
         match code {
             code::HEARTBEAT => call.now(consumers::heartbeat(
@@ -141,6 +143,9 @@ impl Session {
             code::UPDATE_TOPICS => call.announcing(body(frame)?, lists::update_topics),
             code::UPDATE_GROUPS => call.changing(body(frame)?, lists::update_groups),
             code::GET_BUILT_IN_TOPICS => call.now(lists::built_in_topics(p)?),
+            code::UPDATE_TOPIC if p.catalog.book().counts_topics => {
+                call.announcing(frame.header()?, |p, it| settings::update_topic(&p.topics, it))
+            }
             code::UPDATE_TOPIC => {
                 call.announced(settings::update_topic(&p.topics, frame.header()?)?)
             }
@@ -149,12 +154,14 @@ impl Session {
             }
             code::GET_TOPIC => call.now(settings::topic(&p.topics, frame.header()?)?),
             code::GET_ALL_TOPICS => {
-                call.blocking((), |p, ()| settings::all_topics(&p.topics, &p.store))
+                call.blocking(caller, |p, it| settings::all_topics(&p.topics, &p.store, it))
             }
             code::UPDATE_GROUP => call
                 .settled(changed(settings::update_group(&p.groups, &p.store, body(frame)?)?, ())),
             code::DELETE_GROUP => call.changing(frame.header()?, consumers::delete_group),
-            code::GET_ALL_GROUPS => call.blocking((), |p, ()| settings::all_groups(&p.store)),
+            code::GET_ALL_GROUPS => {
+                call.blocking(caller, |p, it| settings::all_groups(&p.store, it))
+            }
             code::GET_BROKER_CONFIG => call.now(settings::config(p)?),
             code::UPDATE_BROKER_CONFIG => {
                 let (parts, turns, body) =
@@ -189,6 +196,14 @@ impl Session {
             code::CLEAN_TOPICS => call.later(self.upkeep(upkeep::clean_topics)),
             code::EXPIRE_LOG => call.later(self.upkeep(upkeep::expire_log)),
             code::GET_RESOURCES => call.blocking((), |p, ()| resources::report(p)),
+
+            code::FIND_ORPHANS | code::CLEAN_ORPHANS => call
+                .changing(frame.header()?, move |p, it| {
+                    orphans::find(p, it, code == code::CLEAN_ORPHANS)
+                }),
+
+            code::GET_CATALOG => call.later(self.get_catalog()),
+            code::CHANGE_CATALOG => call.later(self.change_catalog(frame.body.into())),
 
             code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
             code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),

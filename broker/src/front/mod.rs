@@ -5,12 +5,15 @@ mod accounts;
 mod acks;
 mod answer;
 mod assignments;
+mod catalog;
 mod consumers;
 mod dispatch;
 mod figures;
 mod lists;
 mod lookup;
 mod offsets;
+mod orphans;
+mod parked;
 mod pop;
 mod pull;
 mod refusal;
@@ -46,6 +49,7 @@ use apogee_remoting::{
     server::{self, Peer, Replies},
 };
 use apogee_store::Tenure;
+use parked::Lines;
 use relay::Way;
 use tokio::{
     sync::Semaphore,
@@ -76,6 +80,9 @@ pub struct Session {
     is_sending: bool,
     /// Since when the store has been congested, and the timer to look again.
     held_up: Option<(Instant, Pin<Box<Sleep>>)>,
+    lines: Lines,
+    /// Until it ends, nothing is read.
+    pause: Option<Pin<Box<Sleep>>>,
 }
 
 impl Session {
@@ -83,7 +90,7 @@ impl Session {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
         parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
         let (address, tenure) = (peer.address(), parts.store.tenure());
-        let (way, access) = Default::default();
+        let (way, access, lines) = Default::default();
         Self {
             parts,
             peer,
@@ -94,6 +101,8 @@ impl Session {
             blocking,
             is_sending: false,
             held_up: None,
+            lines,
+            pause: None,
         }
     }
 
@@ -188,6 +197,10 @@ impl server::Session for Session {
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         ready!(self.poll_way(cx));
+        if let Some(pause) = &mut self.pause {
+            ready!(pause.as_mut().poll(cx));
+            self.pause = None;
+        }
         while self.is_sending && self.parts.store.is_congested() {
             let (since, timer) = self
                 .held_up

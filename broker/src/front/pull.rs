@@ -17,7 +17,7 @@ use apogee_remoting::{
 use apogee_store::{ReadError, Wait};
 use tokio::{
     sync::Semaphore,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use super::{
@@ -34,6 +34,8 @@ use crate::{
 
 /// Well below the time after which a silent connection is closed.
 pub const MAX_HOLD: Duration = Duration::from_secs(60);
+/// How long a rate limit holds up a pull that would not wait for messages.
+const MAX_THROTTLE: Duration = Duration::from_secs(2);
 
 impl Session {
     pub(super) fn pull(&self, frame: &Frame<'_>, replies: &mut Replies) -> Result<(), Refused> {
@@ -54,12 +56,16 @@ impl Session {
             u64::try_from(request.wait_millis).ok().filter(|_| request.has(Request::MAY_WAIT));
         let hold = wait.map_or(Duration::ZERO, Duration::from_millis).min(MAX_HOLD);
         let answered = parts.pulls.pull(&pull, &wanted, commit, Wait::Never, |batch| {
-            let is_final = batch.outcome != Outcome::NothingNew || hold.is_zero();
-            is_final.then(|| answer(parts, &pull, &batch, replies.to(head)))
+            let waiting =
+                Waiting::of(&batch, batch.outcome == Outcome::NothingNew && !hold.is_zero());
+            if waiting.is_none() {
+                answer(parts, &pull, &batch, replies.to(head));
+            }
+            waiting
         });
         match answered {
-            Ok(Some(())) => {}
-            Ok(None) | Err(ReadError::WouldBlock | ReadError::Expired) => {
+            Ok(None) => {}
+            Ok(Some(_)) | Err(ReadError::WouldBlock | ReadError::Expired) => {
                 let (parts, turns, deadline) =
                     (parts.clone(), self.blocking.clone(), Instant::now() + hold);
                 let subscribed = (!request.has(Request::HAS_SUBSCRIPTION))
@@ -67,7 +73,10 @@ impl Session {
                 let caller = self.access.caller.clone();
                 let held =
                     Held { parts, turns, caller, head, pull, wanted, commit, subscribed, deadline };
-                replies.defer(request.expression.map_or(0, str::len), held.reply(answered.is_ok()));
+                replies.defer(
+                    request.expression.map_or(0, str::len),
+                    held.reply(answered.ok().flatten()),
+                );
             }
             Err(error) => return Err(error.into()),
         }
@@ -143,7 +152,7 @@ fn next_replica(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>) -> u64 {
 fn answer(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>) {
     let code = match batch.outcome {
         Outcome::Found => status::SUCCESS,
-        Outcome::NothingNew => status::PULL_NOTHING_NEW,
+        Outcome::NothingNew | Outcome::Throttled(_) => status::PULL_NOTHING_NEW,
         Outcome::NoMatch | Outcome::NotHere => status::PULL_NO_MATCH,
         Outcome::Moved => status::PULL_OFFSET_MOVED,
     };
@@ -156,7 +165,7 @@ fn answer(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>
     reply.send(code, "", &header, batch.records);
 }
 
-/// A pull that waits for a message or for the disk.
+/// A pull that waits for a message, for a rate limit or for the disk.
 #[derive(Clone)]
 struct Held {
     parts: Arc<Capabilities>,
@@ -171,21 +180,58 @@ struct Held {
     deadline: Instant,
 }
 
-/// The reply's frame, or the end of the queue if there is nothing to say before the deadline.
-type Attempt = Result<Vec<u8>, QueueOffset>;
+/// Why a pull is not answered yet. It goes on from `next`.
+#[derive(Clone, Copy)]
+struct Waiting {
+    next: QueueOffset,
+    /// For a rate limit. Without one, it waits for a message.
+    pause: Option<Duration>,
+}
+
+impl Waiting {
+    #[inline]
+    fn of(batch: &Batch<'_>, wants_news: bool) -> Option<Self> {
+        let pause = if let Outcome::Throttled(pause) = batch.outcome { Some(pause) } else { None };
+        (wants_news || pause.is_some()).then_some(Self { next: batch.next, pause })
+    }
+}
+
+/// What a pull may still wait for.
+#[derive(Clone, Copy)]
+struct Patience {
+    for_news: bool,
+    for_rate: bool,
+}
+
+/// The reply's frame, unless there is nothing to say before the deadline.
+type Attempt = Result<Vec<u8>, Waiting>;
 
 impl Held {
-    async fn reply(mut self, is_at_end: bool) -> Vec<u8> {
-        self.run(is_at_end).await.unwrap_or_else(|refused| encode::<()>(self.head, Err(refused)))
+    async fn reply(mut self, waiting: Option<Waiting>) -> Vec<u8> {
+        self.run(waiting).await.unwrap_or_else(|refused| encode::<()>(self.head, Err(refused)))
     }
 
-    async fn run(&mut self, is_at_end: bool) -> Result<Vec<u8>, Refused> {
-        let mut waits_at = self.wanted.from.filter(|_| is_at_end);
+    async fn run(&mut self, mut waiting: Option<Waiting>) -> Result<Vec<u8>, Refused> {
+        // To a client that does not wait, "nothing new" would mean the end of the queue.
+        let gives_up_at = (self.deadline <= Instant::now()).then(|| Instant::now() + MAX_THROTTLE);
         loop {
-            if let Some(end) = waits_at {
-                let Self { parts, pull, caller, .. } = &*self;
-                // At the deadline the read below answers with whatever there is.
-                timeout_at(self.deadline, parts.pulls.news(pull, end)).await.ok();
+            if let Some(Waiting { next, pause }) = waiting {
+                self.wanted.from = Some(next);
+                let Self { parts, pull, caller, deadline, .. } = &*self;
+                match pause {
+                    Some(_) if gives_up_at.is_some_and(|at| at <= Instant::now()) => {
+                        return Err(Refused::new(
+                            status::FLOW_CONTROL,
+                            "the dispatchRate is exceeded",
+                        ));
+                    }
+                    Some(pause) => {
+                        sleep_until(gives_up_at.unwrap_or(*deadline).min(Instant::now() + pause))
+                            .await
+                    }
+                    // At the deadline the read below answers with whatever there is.
+                    None => drop(timeout_at(*deadline, parts.pulls.news(pull, next)).await),
+                }
                 require_still(&parts.store, caller.as_ref(), &pull.group, &pull.topic.name)?;
                 self.pull = parts.pulls.allow(
                     pull.connection,
@@ -202,22 +248,26 @@ impl Held {
                     self.wanted.filter = allowed(&self.parts.config, filter?)?;
                 }
             }
-            let may_hold = waits_at.is_some() && Instant::now() < self.deadline;
-            match self.attempt(may_hold).await? {
+            let has_time = Instant::now() < self.deadline;
+            let patience = Patience {
+                for_news: has_time && waiting.is_some_and(|it| it.pause.is_none()),
+                for_rate: has_time || gives_up_at.is_some(),
+            };
+            match self.attempt(patience).await? {
                 Ok(frame) => return Ok(frame),
                 // Only unwanted messages came; the client need not hear of each.
-                Err(end) => (waits_at, self.wanted.from) = (Some(end), Some(end)),
+                Err(again) => waiting = Some(again),
             }
         }
     }
 
-    async fn attempt(&self, may_hold: bool) -> Result<Attempt, Refused> {
-        match self.read(Wait::Never, may_hold) {
+    async fn attempt(&self, patience: Patience) -> Result<Attempt, Refused> {
+        match self.read(Wait::Never, patience) {
             Err(ReadError::WouldBlock | ReadError::Expired) => {
                 let this = self.clone();
-                let read = move || match this.read(Wait::ForDisk, may_hold) {
+                let read = move || match this.read(Wait::ForDisk, patience) {
                     // The queue's start moved under the read; the next one reports that.
-                    Err(ReadError::Expired) => this.read(Wait::ForDisk, may_hold),
+                    Err(ReadError::Expired) => this.read(Wait::ForDisk, patience),
                     other => other,
                 };
                 off_reactor(&self.turns, move || Ok(read()?)).await
@@ -226,12 +276,11 @@ impl Held {
         }
     }
 
-    fn read(&self, wait: Wait, may_hold: bool) -> Result<Attempt, ReadError> {
+    fn read(&self, wait: Wait, patience: Patience) -> Result<Attempt, ReadError> {
         self.parts.pulls.pull(&self.pull, &self.wanted, self.commit, wait, |batch| {
             let is_empty = matches!(batch.outcome, Outcome::NothingNew | Outcome::NoMatch);
-            if may_hold && is_empty {
-                return Err(batch.next);
-            }
+            let waiting = Waiting::of(&batch, patience.for_news && is_empty);
+            waiting.filter(|it| it.pause.is_none() || patience.for_rate).map_or(Ok(()), Err)?;
             let mut frame = Vec::new();
             answer(&self.parts, &self.pull, &batch, Reply::new(self.head, &mut frame));
             Ok(frame)

@@ -9,6 +9,7 @@ use apogee_remoting::{header::HeaderError, json::BodyError, protocol::status, se
 use apogee_store::{ExpireError, FileError, ReadError, WriteError};
 
 use crate::{
+    catalog::{ChangeError, FollowError},
     groups::GroupError,
     members::SubscriptionError,
     pop::{AckError, PopError, assign::UnknownStrategy},
@@ -66,17 +67,29 @@ codes! {
     TopicError {
         @via TopicError::Name;
         @via TopicError::Write;
-        TopicError::Missing(_) => NO_TOPIC,
+        TopicError::Missing(_) | TopicError::NoNamespace(_) => NO_TOPIC,
+        TopicError::NotAllowed(..) | TopicError::TooMany(..) => NO_PERMISSION,
+        TopicError::Uncounted => UNAVAILABLE,
         TopicError::NoQueue { .. } => INVALID_PARAMETER,
         TopicError::Reserved(_) | TopicError::Forbidden { .. } | TopicError::BrokerForbids(_) => NO_PERMISSION,
     }
-    GroupError { GroupError::Missing(_) => NO_GROUP, }
+    GroupError { _ => NO_GROUP, }
+    ChangeError {
+        ChangeError::Denied(_) | ChangeError::Taken(_) => NO_PERMISSION,
+        ChangeError::Outdated => OUTDATED,
+        ChangeError::Follow(FollowError::NoController) => UNSUPPORTED,
+        ChangeError::Follow(_) => UNAVAILABLE,
+        _ => INVALID_PARAMETER,
+    }
     SendError {
         @via SendError::Topic;
         @via SendError::Delay;
+        @via SendError::Read;
         SendError::TooLarge { .. } | SendError::Batch(_) | SendError::Half(_) => ILLEGAL_MESSAGE,
         SendError::NoTransactions => NO_PERMISSION,
-        SendError::TooManyTransactions(_) => UNAVAILABLE,
+        SendError::Misfit(_) | SendError::Inflate(_) => ILLEGAL_MESSAGE,
+        SendError::TooManyTransactions(_) | SendError::WouldBlock => UNAVAILABLE,
+        SendError::OverQuota { .. } | SendError::OverRate(_) => UNAVAILABLE,
     }
     DelayError { _ => ILLEGAL_MESSAGE, }
     TimerError {

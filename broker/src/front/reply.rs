@@ -12,6 +12,7 @@ use apogee_remoting::{
     },
     server::{Replies, Reply},
 };
+use apogee_store::Wait;
 use tokio::time::timeout;
 
 use super::{Session, refusal::Refused, send};
@@ -34,7 +35,7 @@ impl Session {
         let mut sends = Sends::default();
         let message =
             Message { is_immediate: true, is_batch: false, ..self.message(frame, &request) };
-        parts.produce.add(&mut sends, (), &message)?;
+        parts.produce.add(&mut sends, (), &message, Wait::Never)?;
         let (mut results, end) = parts.produce.store(sends);
         let receipt = results.remove(0).1?;
         let push = PushReply {

@@ -19,6 +19,8 @@ pub fn report(p: &Capabilities) -> Answered {
         retention_hours: config.file_reserved_time.as_secs() / 3600,
         store_trouble: store.health().err().map(|error| error.to_string()),
         replica_trouble: p.node.copies.shortfall().map(|shortfall| shortfall.to_string()),
+        catalog_trouble: p.catalog.trouble(),
+        archive_trouble: store.retained().trouble,
         segments: (store.positions().appended - store.log_start()).div_ceil(store.segment_len()),
         max_mappings: kernel_setting("vm/max_map_count"),
         open_files: fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as u64),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use apogee_common::{GroupName, QueueId, TopicName, properties::Properties};
+use apogee_common::{GroupName, LogOffset, QueueId, TopicName, properties::Properties};
 use apogee_ha::Shortfall;
 use apogee_remoting::{
     frame::{Frame, Head},
@@ -14,19 +14,23 @@ use apogee_remoting::{
     },
     server::{Replies, Reply},
 };
-use apogee_store::WriteError;
+use apogee_store::{Tenure, Wait, WriteError};
+use tokio::time::{sleep, sleep_until};
 
-use super::{Session, refusal::Refused, settle::send_code};
+use super::{Capabilities, Session, parked::may_pass_later, refusal::Refused, settle::send_code};
 use crate::{
     config::BrokerConfig,
-    produce::{Message, Receipt, Sends, Stored},
+    produce::{Message, Receipt, SendError, Sends, Stored},
     traffic::{Failure, SendTimes},
 };
+
+/// For so long a connection is not read after a send that was over its rate.
+const FLOOD_PAUSE: Duration = Duration::from_millis(10);
 
 impl Session {
     #[inline]
     pub(super) fn add_send<'a>(
-        &self,
+        &mut self,
         frame: &Frame<'a>,
         sends: &mut Sends<'a, Head>,
         replies: &mut Replies,
@@ -38,7 +42,7 @@ impl Session {
 
     #[inline]
     fn admit_send<'a>(
-        &self,
+        &mut self,
         frame: &Frame<'a>,
         sends: &mut Sends<'a, Head>,
         replies: &mut Replies,
@@ -54,14 +58,32 @@ impl Session {
         {
             let letter = Message { topic: &topic, queue: None, is_immediate: true, ..message };
             let mut own = Sends::default();
-            self.parts.produce.add(&mut own, frame.head(), &letter)?;
+            self.parts.produce.add(&mut own, frame.head(), &letter, Wait::Never)?;
             if self.store_sends(own, replies) {
                 let (group, properties) = (group.parse()?, Properties(message.properties));
                 self.parts.retries.count(&group, message.topic, properties, Failure::Dead);
             }
             return Ok(());
         }
-        Ok(self.parts.produce.add(sends, frame.head(), &message)?)
+        if !self.lines.has(message.topic) {
+            match self.parts.produce.add(sends, frame.head(), &message, Wait::Never) {
+                Ok(()) => return Ok(()),
+                Err(error) if may_pass_later(&error) => {}
+                Err(error) => return Err(self.refuse_send(message.topic, error)),
+            }
+        }
+        self.park(frame.head(), &message, replies);
+        Ok(())
+    }
+
+    /// Refusing a flood as fast as it comes would take the time of other tenants.
+    #[cold]
+    fn refuse_send(&mut self, topic: &str, error: SendError) -> Refused {
+        self.parts.produce.count_refusal(topic, &error);
+        if matches!(error, SendError::OverRate(_)) {
+            self.pause.get_or_insert_with(|| Box::pin(sleep(FLOOD_PAUSE)));
+        }
+        error.into()
     }
 
     #[inline]
@@ -107,21 +129,59 @@ impl Session {
 
     /// Returns whether the first of them is in the log.
     pub(super) fn store_sends(&self, sends: Sends<'_, Head>, replies: &mut Replies) -> bool {
-        let start = Instant::now();
-        let (results, end) = self.parts.produce.store(sends);
-        let is_stored = results.first().is_some_and(|(_, result)| result.is_ok());
-        if self.parts.is_settled(self.tenure, end) {
-            time(&self.parts.traffic.sends, &results, Ok(status::SUCCESS), start);
-            for (head, result) in &results {
+        let mut appended = Appended::new(&self.parts, self.tenure, sends);
+        let is_stored = appended.results.first().is_some_and(|(_, result)| result.is_ok());
+        let Appended { ref mut results, tenure, end, start } = appended;
+        let late = Vec::from_iter(results.extract_if(.., |(_, result)| !delay(result).is_zero()));
+        if !late.is_empty() {
+            let late = Appended { results: late, tenure, end, start };
+            replies.defer(size_of_val(&late.results[..]), late.answer(&self.parts));
+        }
+        if self.parts.is_settled(tenure, end) {
+            time(&self.parts.traffic.sends, results, Ok(status::SUCCESS), start);
+            for (head, result) in results {
                 answer(&self.parts.config, status::SUCCESS, result.as_ref(), replies.to(*head));
             }
-            return is_stored;
+        } else if !results.is_empty() {
+            replies.defer(size_of_val(&results[..]), appended.answer(&self.parts));
         }
-        let (config, traffic) = (self.parts.config.clone(), self.parts.traffic.clone());
-        let outcome = self.parts.outcome(self.tenure, end);
-        replies.defer(size_of_val(&results[..]), async move {
+        is_stored
+    }
+}
+
+/// Sends that have been to the log, and await their replies.
+pub struct Appended {
+    results: Vec<(Head, Stored)>,
+    tenure: Tenure,
+    end: LogOffset,
+    start: Instant,
+}
+
+#[inline]
+fn delay(result: &Stored) -> Duration {
+    result.as_ref().map_or(Duration::ZERO, |receipt| receipt.delay)
+}
+
+impl Appended {
+    #[inline]
+    pub fn new(parts: &Capabilities, tenure: Tenure, sends: Sends<'_, Head>) -> Self {
+        let start = Instant::now();
+        let (results, end) = parts.produce.store(sends);
+        Self { results, tenure, end, start }
+    }
+
+    /// The replies, once the log has settled and the rate limits allow.
+    pub fn answer(self, parts: &Capabilities) -> impl Future<Output = Vec<u8>> + use<> {
+        let Self { results, tenure, end, start } = self;
+        let (config, traffic) = (parts.config.clone(), parts.traffic.clone());
+        let outcome = parts.outcome(tenure, end);
+        async move {
             let code = outcome.await.and_then(send_code);
             time(&traffic.sends, &results, code.as_ref().copied(), start);
+            let longest = results.iter().map(|(_, result)| delay(result)).max();
+            if let Some(delay) = longest.filter(|delay| !delay.is_zero()) {
+                sleep_until((start + delay).into()).await;
+            }
             let mut frames = Vec::with_capacity(results.len() * 256);
             for (head, result) in &results {
                 match (&code, Reply::new(*head, &mut frames)) {
@@ -130,8 +190,7 @@ impl Session {
                 }
             }
             frames
-        });
-        is_stored
+        }
     }
 }
 
@@ -163,7 +222,7 @@ pub fn answer(
 ) {
     let (region, trace) = (&*config.region_id, config.trace_on);
     match result {
-        Ok(&Receipt { queue, offset, ref ids, ref held }) => match (&ids[..], held) {
+        Ok(&Receipt { queue, offset, ref ids, ref held, .. }) => match (&ids[..], held) {
             (&[id], Some(held)) => {
                 let transaction_id = held.due.is_none().then_some(&*held.unique_key);
                 let recall_handle = held.due.map(|due| RecallHandle {

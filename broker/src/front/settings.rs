@@ -1,6 +1,9 @@
 //! Reading and changing the settings of topics, groups and the broker.
 
-use apogee_common::{LogOffset, Timestamp, config::Settings};
+use std::ops::Deref;
+
+use apogee_acl::Caller;
+use apogee_common::{LogOffset, Timestamp, config::Settings, namespace_of};
 use apogee_remoting::{
     json::to_vec,
     protocol::{
@@ -45,11 +48,15 @@ pub fn topic(topics: &Topics, GetTopic { topic }: GetTopic) -> Answered {
     json(&TopicConfig::new(&topic, &settings))
 }
 
-pub fn all_topics(topics: &Topics, store: &Store) -> Answered {
-    json(&AllTopics::new(
-        version(store),
-        topics.all().iter().map(|(name, settings)| (name, settings)),
-    ))
+pub fn all_topics(topics: &Topics, store: &Store, caller: Option<Caller>) -> Answered {
+    let all = managed(topics.all(), caller);
+    json(&AllTopics::new(version(store), all.iter().map(|(name, settings)| (name, settings))))
+}
+
+/// A tenant's admin sees those in its own namespaces.
+fn managed<N: Deref<Target = str>, T>(mut all: Vec<(N, T)>, caller: Option<Caller>) -> Vec<(N, T)> {
+    all.retain(|(name, _)| caller.as_ref().is_none_or(|it| it.manages(namespace_of(name))));
+    all
 }
 
 pub fn update_group(
@@ -58,14 +65,13 @@ pub fn update_group(
     request: GroupConfig,
 ) -> Result<LogOffset, Refused> {
     let settings = request.settings(store.group(&request.group).as_deref())?;
+    groups.check_namespace(&request.group)?;
     Ok(groups.update(request.group, settings)?)
 }
 
-pub fn all_groups(store: &Store) -> Answered {
-    json(&AllGroups::new(
-        version(store),
-        store.groups().iter().map(|(name, settings)| (name, &**settings)),
-    ))
+pub fn all_groups(store: &Store, caller: Option<Caller>) -> Answered {
+    let all = managed(store.groups(), caller);
+    json(&AllGroups::new(version(store), all.iter().map(|(name, settings)| (name, &**settings))))
 }
 
 pub fn config(p: &Capabilities) -> Answered<ConfigVersion> {

@@ -98,7 +98,10 @@ pub fn group(
     };
     let mut stats = GroupStats::default();
     for topic in store.topics().into_iter().filter(is_listed) {
-        stats.pulls_per_second += traffic.outflow.group(group, &topic.name).delivered.rate();
+        let flow = traffic.outflow.group(group, &topic.name);
+        stats.pulls_per_second += flow.delivered.rate();
+        (stats.expired, stats.evicted) =
+            (stats.expired + flow.expired, stats.evicted + flow.evicted);
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
             let standing = Standing::of((store, offsets, traffic), (group, &topic, queue));
             let progress = QueueProgress {

@@ -1,5 +1,6 @@
 //! What is stored about consumer groups: settings here, and their offsets and queue locks.
 
+mod holders;
 mod locks;
 mod offsets;
 mod reset;
@@ -7,16 +8,19 @@ mod standing;
 
 use std::sync::Arc;
 
-use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName, config::Live};
+use apogee_common::{
+    GroupName, GroupSettings, LogOffset, QueueId, TopicName, config::Live, namespace_of,
+};
 use apogee_store::{Appender, Change, Mode, Step, Store, WriteError};
+pub use holders::Holders;
 pub use locks::Locks;
 pub use offsets::{Offsets, stored};
 pub use standing::Standing;
 
-use crate::config::BrokerConfig;
+use crate::{catalog::Catalog, config::BrokerConfig};
 
 /// RocketMQ's tools consume as these, also where groups are not created automatically.
-const BUILT_IN: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];
+const BUILT_IN: [&str; 2] = [GroupName::TOOLS, "SELF_TEST_C_GROUP"];
 /// So many changes with the longest names still fit into the smallest segment.
 const CHANGES_PER_RECORD: usize = 32;
 
@@ -24,16 +28,19 @@ const CHANGES_PER_RECORD: usize = 32;
 pub enum GroupError {
     #[error("group {0} does not exist on this broker; create it with mqadmin updateSubGroup")]
     Missing(GroupName),
+    #[error("the namespace of group {0} was deleted")]
+    NoNamespace(GroupName),
 }
 
 pub struct Groups {
     store: Arc<Store>,
+    catalog: Arc<Catalog>,
     config: Arc<Live<BrokerConfig>>,
 }
 
 impl Groups {
-    pub fn new(store: Arc<Store>, config: Arc<Live<BrokerConfig>>) -> Self {
-        Self { store, config }
+    pub fn new(store: Arc<Store>, catalog: Arc<Catalog>, config: Arc<Live<BrokerConfig>>) -> Self {
+        Self { store, catalog, config }
     }
 
     /// The settings of a group that a client uses, which creates it if that is allowed.
@@ -44,8 +51,11 @@ impl Groups {
 
     #[cold]
     fn create(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
-        if !self.config.read().auto_create_subscription_group && !BUILT_IN.contains(&name.as_str())
-        {
+        self.check_namespace(name)?;
+        let policy = self.catalog.book().shared_policy(name).auto_create_group;
+        let is_allowed =
+            policy.unwrap_or_else(|| self.config.read().auto_create_subscription_group);
+        if !is_allowed && !BUILT_IN.contains(&name.as_str()) {
             return Err(GroupError::Missing(name.clone()));
         }
         let created = self.store.append(|log| {
@@ -57,6 +67,11 @@ impl Groups {
         }
         // A store that takes no writes must still be drained. The group's next use tries again.
         Ok(self.store.group(name).unwrap_or_default())
+    }
+
+    pub fn check_namespace(&self, name: &GroupName) -> Result<(), GroupError> {
+        let is_deleted = self.catalog.book().catalog.deleted.contains(namespace_of(name));
+        if is_deleted { Err(GroupError::NoNamespace(name.clone())) } else { Ok(()) }
     }
 
     pub fn update(

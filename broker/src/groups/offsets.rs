@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Place, append_all, change};
+use super::{Place, append_all, append_steps, change};
 use crate::traffic::Traffic;
 
 const GATHER: Duration = Duration::from_millis(50);
@@ -57,8 +57,9 @@ impl Offsets {
     ) {
         let mut unwritten = self.unwritten.lock();
         // Idle clients repeat their offsets every few seconds; that must not grow the log.
-        let (floor, is_moved) =
-            queue.cursor(group, |cursor| (cursor.floor(), cursor.is_moved)).unwrap_or_default();
+        let cursor = queue.cursor(group, |it| (it.floor(), it.is_moved, it.skipped_to));
+        let (floor, is_moved, skipped_to) = cursor.unwrap_or_default();
+        let offset = offset.max(skipped_to);
         let Some(unwritten) = &mut *unwritten else {
             let own = self.side.get(group, topic, queue.id());
             if own.or(floor) != Some(offset) && (own.is_some() || !is_moved) {
@@ -67,7 +68,18 @@ impl Offsets {
             return;
         };
         let place = (group.clone(), topic.name.clone(), queue.id());
-        if floor == Some(offset) {
+        // From its first commit on, a group holds the topic's messages.
+        let start = || {
+            let step = || (!queue.is_retired()).then_some(Step::Commit(offset));
+            let written = self.store.append(|log| append_steps(log, place.clone(), step()));
+            self.traffic.outflow.committed(
+                (group, &topic.name, queue.id()),
+                offset,
+                Timestamp::now(),
+            );
+            matches!(written, Ok((Ok(()), _)))
+        };
+        if floor == Some(offset) || floor.is_none() && !is_moved && start() {
             unwritten.remove(&place);
         } else if !is_moved
             && unwritten.insert(place, (queue.clone(), offset)).is_none()
@@ -91,7 +103,9 @@ impl Offsets {
             }
             None => self.side.get(group, topic, queue.id()),
         };
-        newer.or_else(|| stored(queue, group))
+        let (floor, skipped_to) =
+            queue.cursor(group, |it| (it.floor(), it.skipped_to)).unwrap_or_default();
+        newer.map(|newer| newer.max(skipped_to)).or(floor)
     }
 
     /// Whether a group without an offset should start at 0 whatever its own setting, as RocketMQ

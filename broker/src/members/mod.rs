@@ -220,6 +220,12 @@ impl Members {
         member.is_some_and(|member| member.model == MessageModel::Broadcasting)
     }
 
+    /// Whether the group has members, and they all keep their own offsets.
+    pub fn all_broadcast(&self, group: &str) -> bool {
+        let broadcasts = |member: &Member| member.model == MessageModel::Broadcasting;
+        self.table.read().groups.get(group).is_some_and(|it| it.members.values().all(broadcasts))
+    }
+
     /// The groups with a member that subscribes to `topic`.
     pub fn subscribers(&self, topic: &str) -> Vec<GroupName> {
         let subscribes =

@@ -39,6 +39,14 @@ impl Pops {
         loan: &mut Loan,
     ) -> Result<(), PopError> {
         let is_retry = source.topic.name != want.topic;
+        if source.rules.is_some() {
+            let floor = groups::stored(&source.queue, &source.group).unwrap_or_default();
+            self.pulls.pass_expired(
+                source,
+                floor.max(self.store.span(&source.queue).start),
+                wait,
+            )?;
+        }
         let before = (loan.records.len(), loan.messages.len());
         loop {
             let taking = Taking { source, is_retry, want, loan, steps: Vec::new() };
@@ -52,9 +60,11 @@ impl Pops {
             }
         }
         if let Some(last) = loan.messages[before.1..].last() {
-            let records = Records(&loan.records[before.0..]).flatten().map(|it| it.bytes);
+            let records =
+                Vec::from_iter(Records(&loan.records[before.0..]).flatten().map(|it| it.bytes));
+            source.charge(&records);
             let place = (&source.group, &source.topic.name, source.queue.id());
-            self.traffic.outflow.delivered(place, &Vec::from_iter(records), last.offset + 1);
+            self.traffic.outflow.delivered(place, &records, last.offset + 1);
         }
         Ok(())
     }

@@ -137,6 +137,8 @@ impl Pops {
             if room == 0 || loan.records.len() >= MAX_BYTES {
                 break;
             }
+            let Ok(allowance) = source.allowance() else { continue };
+            let room = room.min(allowance.messages as u64);
             match self.lend(source, want, room, wait, &mut loan) {
                 Err(error @ PopError::Read(ReadError::WouldBlock)) if loan.messages.is_empty() => {
                     return Err(error);
@@ -189,7 +191,8 @@ impl Pops {
             let next = ends.find(|(_, lease)| lease.hidden_until >= now);
             Some(next.map_or(u64::MAX, |(_, lease)| lease.hidden_until + 1 - now))
         });
-        pause.flatten().unwrap_or(if span.is_empty() { u64::MAX } else { 0 })
+        let pause = pause.flatten().unwrap_or(if span.is_empty() { u64::MAX } else { 0 });
+        pause.max(source.allowance().err().map_or(0, |it| it.as_millis() as u64))
     }
 
     fn terms<'a>(
@@ -221,7 +224,8 @@ impl Pops {
             topic.name != want.topic || want.queue.is_none_or(|id| id == queue.id())
         });
         let Pull { connection, group, settings, .. } = first;
-        let source = |(topic, queue)| Pull {
+        let source = |(topic, queue): (Arc<Topic>, _)| Pull {
+            rules: self.topics.catalog.rules(&topic),
             connection,
             group: group.clone(),
             settings: settings.clone(),

@@ -17,6 +17,7 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
     sheet.gauge("rocketmq_broker_permission", "brokerPermission", &[], permission);
     sheet.gauge("rocketmq_consumer_group_number", "Consumer groups", &[], groups);
     replication(p, sheet);
+    policies(p, sheet);
     for outcome in [store(p, sheet), timers(p, sheet)] {
         outcome.unwrap_or_else(|error| tracing::warn!("some metrics are missing: {error}"));
     }
@@ -40,6 +41,31 @@ fn store(Capabilities { store, .. }: &Capabilities, sheet: &mut Sheet) -> Result
     let name = "rocketmq_storage_message_reserve_time_milliseconds";
     sheet.time(name, "The age of the oldest message", &DISK, age(store.oldest_message()?));
     Ok(())
+}
+
+fn policies(Capabilities { catalog, store, .. }: &Capabilities, sheet: &mut Sheet) {
+    let (retained, stamp) = (store.retained(), catalog.book().edition.stamp);
+    for (name, help, value) in [
+        (
+            "apogee_catalog_version",
+            "That of the catalog in force",
+            stamp.map_or(0, |it| it.version),
+        ),
+        (
+            "apogee_catalog_stale",
+            "Whether it cannot be followed",
+            catalog.trouble().is_some().into(),
+        ),
+        ("apogee_remnant_bytes", "Retained beyond the log, on the disk", retained.local_bytes),
+        ("apogee_archive_bytes", "Retained in the archive", retained.archived_bytes),
+        (
+            "apogee_archive_unreachable",
+            "Whether its last use failed",
+            retained.trouble.is_some().into(),
+        ),
+    ] {
+        sheet.gauge(name, help, &[], value);
+    }
 }
 
 fn timers(p: &Capabilities, sheet: &mut Sheet) -> Result<(), ReadError> {

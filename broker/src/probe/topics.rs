@@ -20,6 +20,11 @@ const KINDS: [(Kind, &str); 4] = [
     (Kind::Delayed, "delay"),
     (Kind::Half, "transaction"),
 ];
+const REFUSALS: [(Event, &str); 3] = [
+    (Event::OverRate, "publishRate"),
+    (Event::OverQuota, "backlogQuota"),
+    (Event::Misfit, "schemaValidation"),
+];
 
 pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
     let mut topics = p.store.topics();
@@ -32,7 +37,12 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
         let (name, is_system) =
             (("topic", &*topic.name), ("is_system", flag(topic.name.is_system())));
         let open = halves.get(&topic.id).copied().unwrap_or_default();
-        inflow(&p.traffic.inflow.topic(topic.id), open, [name, is_system], sheet);
+        let flow = p.traffic.inflow.topic(topic.id);
+        inflow(&flow, open, [name, is_system], sheet);
+        for (event, policy) in REFUSALS.into_iter().filter(|_| p.catalog.rules(topic).is_some()) {
+            let (help, labels) = ("Sends that a policy refused", [name, ("policy", policy)]);
+            sheet.counter("apogee_sends_refused_total", help, &labels, flow.count(event));
+        }
         let is_retry = ("is_retry", flag(topic.name.retry_group().is_some()));
         let labels = |group| [name, is_system, is_retry, ("consumer_group", group)];
         let served = BTreeSet::from_iter(p.traffic.outflow.groups(&topic.name));
@@ -82,6 +92,8 @@ fn outflow(flow: &GroupFlow, labels: Labels<'_>, sheet: &mut Sheet) {
             failed - flow.dead_letters,
         ),
         ("rocketmq_send_to_dlq_messages_total", "Messages given up on", flow.dead_letters),
+        ("apogee_messages_expired_total", "Messages skipped for their ttl", flow.expired),
+        ("apogee_messages_evicted_total", "Messages dropped for a backlogQuota", flow.evicted),
     ] {
         sheet.counter(name, help, labels, count);
     }

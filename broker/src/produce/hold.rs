@@ -1,6 +1,6 @@
 //! Recognising the messages that must not join their queue yet.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use apogee_common::{
     MessageId, Timestamp,
@@ -53,6 +53,7 @@ impl Hold {
             offset: at.queue_offset,
             ids: [MessageId { broker: at.store_host, offset: at.log_offset }].into(),
             held: Some(Box::new(Held { topic: topic.name.clone(), unique_key, due })),
+            delay: Duration::ZERO,
         })
     }
 }

@@ -1,22 +1,28 @@
 //! Storing messages. A connection's sends are checked one by one, then appended together.
 
 mod hold;
+mod policies;
 mod properties;
 
-use std::{net::SocketAddr, ops::Range, sync::Arc};
+use std::{net::SocketAddr, ops::Range, sync::Arc, time::Duration};
 
+use apogee_catalog::Misfit;
 use apogee_common::{
     LogOffset, MessageId, QueueId, QueueOffset, Timestamp, TopicName,
     properties::Properties,
-    record::{Draft, batch, sys_flag},
+    record::{Draft, InflateError, batch, sys_flag},
 };
-use apogee_store::{Appender, Queue, Store, Topic, WriteError};
+use apogee_store::{Appender, Queue, ReadError, Store, Topic, Wait, WriteError};
 use hold::Hold;
+use policies::{Gate, Terms};
 use properties::Stamper;
 use smallvec::SmallVec;
 
 use crate::{
     config::BrokerConfig,
+    groups::Holders,
+    lifetimes::Lifetimes,
+    limits::Excess,
     timers::delay::{DelayError, Delays},
     topics::{TopicError, Topics, queue_within},
     traffic::{Kind, Tally, Traffic},
@@ -43,9 +49,23 @@ pub enum SendError {
     NoTransactions,
     #[error("{0} transactions are undecided, which is the limit; see mqadmin transactions")]
     TooManyTransactions(usize),
+    #[error("the body does not fit the topic's schema {0}")]
+    Misfit(#[from] Misfit),
+    #[error(transparent)]
+    Inflate(#[from] InflateError),
+    #[error("topic {topic} has reached its backlogQuota: {excess}")]
+    OverQuota { topic: TopicName, excess: Excess, holds: bool },
+    #[error("the {0} is exceeded; send more slowly")]
+    OverRate(String),
+    /// Ask again on a thread that may block.
+    #[error("the topic's policy cannot be checked just now")]
+    WouldBlock,
+    #[error(transparent)]
+    Read(#[from] ReadError),
 }
 
 /// One message, or one batch of them, as a client sent it.
+#[derive(Clone, Copy)]
 pub struct Message<'a> {
     pub topic: &'a str,
     /// The topic to copy if this one does not exist, and the most queues to give the copy.
@@ -71,6 +91,8 @@ pub struct Receipt {
     pub offset: QueueOffset,
     pub ids: SmallVec<[MessageId; 1]>,
     pub held: Option<Box<Held>>,
+    /// How long a rate limit has the reply wait.
+    pub delay: Duration,
 }
 
 /// A message that was stored, but has not joined its queue.
@@ -89,6 +111,7 @@ struct Send<T> {
     topic: usize,
     kind: Kind,
     hold: Option<Hold>,
+    terms: Option<Box<Terms>>,
 }
 
 pub type Stored = Result<Receipt, WriteError>;
@@ -102,12 +125,14 @@ pub struct Sends<'a, T> {
     ends: Vec<usize>,
     /// The topic of each run of sends.
     topics: SmallVec<[Arc<Topic>; 1]>,
+    /// Of the last of them, if it has rules.
+    gate: Option<Gate>,
 }
 
 impl<T> Default for Sends<'_, T> {
     fn default() -> Self {
-        let (sends, drafts, properties, ends, topics) = Default::default();
-        Self { sends, drafts, properties, ends, topics }
+        let (sends, drafts, properties, ends, topics, gate) = Default::default();
+        Self { sends, drafts, properties, ends, topics, gate }
     }
 }
 
@@ -125,6 +150,8 @@ impl<T> Sends<'_, T> {
 pub struct Produce {
     store: Arc<Store>,
     topics: Arc<Topics>,
+    holders: Arc<Holders>,
+    lifetimes: Arc<Lifetimes>,
     traffic: Arc<Traffic>,
     stamper: Stamper,
     max_body_len: usize,
@@ -136,6 +163,8 @@ impl Produce {
     pub fn new(
         store: Arc<Store>,
         topics: Arc<Topics>,
+        holders: Arc<Holders>,
+        lifetimes: Arc<Lifetimes>,
         traffic: Arc<Traffic>,
         config: &BrokerConfig,
     ) -> Self {
@@ -143,6 +172,8 @@ impl Produce {
         Self {
             store,
             topics,
+            holders,
+            lifetimes,
             traffic,
             stamper,
             max_body_len: config.max_message_size,
@@ -158,17 +189,24 @@ impl Produce {
         sends: &mut Sends<'a, T>,
         tag: T,
         message: &Message<'a>,
+        wait: Wait,
     ) -> Result<(), SendError> {
         let (first, properties_len) = (sends.drafts.len(), sends.properties.len());
-        let drafted = self.draft(sends, message);
-        let routed = drafted.and_then(|it| Ok((self.route(sends, message, first)?, it)));
-        let (queue, (kind, hold)) = routed.inspect_err(|_| {
+        let checked = self.draft(sends, message).and_then(|(kind, hold)| {
+            let queue = self.route(sends, message, first)?;
+            let terms = sends.gate.as_mut().zip(sends.topics.last()).map(|(gate, topic)| {
+                let added = sends.properties.len() - properties_len;
+                self.admit(gate, (topic, kind), &sends.drafts[first..], added, wait)
+            });
+            Ok((queue, kind, hold, terms.transpose()?))
+        });
+        let (queue, kind, hold, terms) = checked.inspect_err(|_| {
             sends.drafts.truncate(first);
             sends.ends.truncate(first);
             sends.properties.truncate(properties_len);
         })?;
         let (drafts, topic) = (first..sends.drafts.len(), sends.topics.len() - 1);
-        sends.sends.push(Send { tag, queue, drafts, topic, kind, hold });
+        sends.sends.push(Send { tag, queue, drafts, topic, kind, hold, terms });
         Ok(())
     }
 
@@ -241,7 +279,9 @@ impl Produce {
             Some(topic) if *topic.name == *message.topic => sends.topics.len() - 1,
             _ => {
                 let (template, queues) = message.template;
-                sends.topics.push(self.topics.writable(message.topic, template, queues)?);
+                let topic = self.topics.writable(message.topic, template, queues)?;
+                sends.gate = self.topics.catalog.rules(&topic).map(Gate::new);
+                sends.topics.push(topic);
                 sends.topics.len() - 1
             }
         };
@@ -262,7 +302,7 @@ impl Produce {
     /// which must settle before a client is told that its message is stored.
     #[inline]
     pub fn store<T: Copy>(&self, sends: Sends<'_, T>) -> (Vec<(T, Stored)>, LogOffset) {
-        let Sends { sends, mut drafts, properties, ends, topics } = sends;
+        let Sends { sends, mut drafts, properties, ends, topics, .. } = sends;
         let mut start = 0;
         for (draft, end) in drafts.iter_mut().zip(ends) {
             (draft.properties, start) = (&properties[start..end], end);
@@ -280,7 +320,13 @@ impl Produce {
             (sends.iter().map(append).collect::<Vec<_>>(), log.now())
         });
         match appended {
-            Ok(((results, now), end)) => {
+            Ok(((mut results, now), end)) => {
+                for (send, (_, stored)) in sends.iter().zip(&mut results) {
+                    if let (Some(terms), Ok(receipt)) = (&send.terms, stored) {
+                        receipt.delay = terms.delay;
+                        terms.evicts.then(|| self.lifetimes.grew(&topics[send.topic]));
+                    }
+                }
                 self.count(&sends, &results, &drafts, &topics, now);
                 (results, end)
             }
@@ -319,5 +365,5 @@ fn enqueue(log: &mut Appender<'_>, queue: &Arc<Queue>, drafts: &[Draft<'_>]) -> 
         offset = offset.min(at.queue_offset);
         ids.push(MessageId { broker: at.store_host, offset: at.log_offset });
     })?;
-    Ok(Receipt { queue: queue.id(), offset, ids, held: None })
+    Ok(Receipt { queue: queue.id(), offset, ids, held: None, delay: Duration::ZERO })
 }

@@ -1,9 +1,14 @@
 //! Reading a queue for a consumer.
 
 mod filter;
+mod policies;
 mod sql;
 
-use std::{ops::Range, sync::Arc, time::Instant};
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use apogee_common::{GroupName, GroupSettings, QueueId, QueueOffset};
 use apogee_store::{Entry, Queue, ReadError, Store, Topic, Wait};
@@ -11,8 +16,10 @@ pub use filter::{Filter, FilterError};
 use smallvec::SmallVec;
 
 use crate::{
+    catalog::Rules,
     config::BrokerConfig,
-    groups::{GroupError, Groups, Offsets},
+    groups::{GroupError, Groups, Holders, Offsets},
+    lifetimes::Lifetimes,
     members::{ConnectionId, Members},
     topics::{TopicError, Topics, queue_within},
     traffic::Traffic,
@@ -44,6 +51,7 @@ pub struct Pull {
     pub settings: Arc<GroupSettings>,
     pub topic: Arc<Topic>,
     pub queue: Arc<Queue>,
+    pub rules: Option<Arc<Rules>>,
 }
 
 /// What a pull asks for.
@@ -84,6 +92,8 @@ pub enum Outcome {
     Moved,
     /// What the pull wants has expired on this slave, but perhaps not on its master.
     NotHere,
+    /// There are messages, but a rate limit allows none for so long.
+    Throttled(Duration),
 }
 
 pub struct Batch<'a> {
@@ -99,6 +109,7 @@ pub struct Pulls {
     groups: Arc<Groups>,
     offsets: Arc<Offsets>,
     members: Arc<Members>,
+    lifetimes: Arc<Lifetimes>,
     traffic: Arc<Traffic>,
     max_messages: usize,
     max_bytes: usize,
@@ -110,8 +121,8 @@ impl Pulls {
         store: Arc<Store>,
         topics: Arc<Topics>,
         groups: Arc<Groups>,
-        offsets: Arc<Offsets>,
-        members: Arc<Members>,
+        Holders { offsets, members }: &Holders,
+        lifetimes: Arc<Lifetimes>,
         traffic: Arc<Traffic>,
         config: &BrokerConfig,
     ) -> Self {
@@ -122,8 +133,9 @@ impl Pulls {
             store,
             topics,
             groups,
-            offsets,
-            members,
+            offsets: offsets.clone(),
+            members: members.clone(),
+            lifetimes,
             traffic,
             max_messages,
             max_bytes,
@@ -149,7 +161,8 @@ impl Pulls {
         }
         let topic = self.topics.readable(topic)?;
         let queue = queue_within(&topic, queue, topic.settings.read_queues)?.clone();
-        Ok(Pull { connection, group, settings, topic, queue })
+        let rules = self.topics.catalog.rules(&topic);
+        Ok(Pull { connection, group, settings, topic, queue, rules })
     }
 
     /// [`read`](Self::read), unless an operator has moved the group and this consumer, which last
@@ -168,14 +181,23 @@ impl Pulls {
         if let Some(next) =
             self.offsets.moved_to(&pull.group, &pull.topic, &pull.queue).filter(|_| !is_tool())
         {
-            if wanted.from != Some(next) || commit.is_some_and(|commit| commit != next) {
+            // A floor that a policy keeps moving could never be caught up with.
+            let skipped_to = pull.queue.cursor(&pull.group, |it| it.skipped_to).unwrap_or_default();
+            let is_there = |offset: QueueOffset| offset.max(skipped_to) == next;
+            if !wanted.from.is_some_and(is_there) || !commit.is_none_or(is_there) {
                 let span = self.store.span(&pull.queue);
                 return Ok(answer(Batch { outcome: Outcome::Moved, next, span, records: &[] }));
             }
             self.offsets.followed(&pull.group, &pull.topic, &pull.queue, next);
         }
-        self.read(pull, wanted, wait, |batch| {
+        let ruled = pull.rules.as_ref().map(|_| self.ruled(pull, wanted, wait)).transpose()?;
+        if let Some((Wanted { from: Some(next), .. }, Some(pause))) = ruled {
+            let (outcome, span) = (Outcome::Throttled(pause), self.store.span(&pull.queue));
+            return Ok(answer(Batch { outcome, next, span, records: &[] }));
+        }
+        self.read(pull, ruled.as_ref().map_or(wanted, |(ruled, _)| ruled), wait, |batch| {
             if matches!(batch.outcome, Outcome::Found | Outcome::NoMatch) {
+                pull.charge(batch.records);
                 let place = (&pull.group, &pull.topic.name, pull.queue.id());
                 self.traffic.outflow.delivered(place, batch.records, batch.next);
             }
@@ -287,11 +309,12 @@ impl Pulls {
         while at < end && !is_full {
             let unacked = pull.queue.cursor(&pull.group, |cursor| {
                 // A client that seeks below the floor is served in full, up to and past it.
-                let progress =
-                    cursor.progress.as_ref().filter(|it| it.floor() <= available.start)?;
-                Some(progress.unacked_from(at))
+                let (start, at) =
+                    (available.start.max(cursor.skipped_to), at.max(cursor.skipped_to));
+                let progress = cursor.progress.as_ref().filter(|it| it.floor() <= start);
+                progress.map_or(at..end, |progress| progress.unacked_from(at))
             });
-            let run = unacked.flatten().unwrap_or(at..end);
+            let run = unacked.unwrap_or(at..end);
             at = run.start.min(available.end);
             let (kept, candidates) = (entries.len(), at..run.end.min(end).min(at + step));
             self.store.entries(&pull.queue, candidates, wait, &mut entries)?;

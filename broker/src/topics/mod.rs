@@ -1,18 +1,21 @@
 //! Which topics exist, and whether they may be read and written.
 
+mod room;
 mod routes;
 
 use std::sync::Arc;
 
 use apogee_common::{
-    LogOffset, NameError, Permission, QueueId, Timestamp, TopicName, TopicSettings, config::Live,
+    LogOffset, NameError, Permission, QueueId, TenantName, Timestamp, TopicName, TopicSettings,
+    config::Live,
 };
 use apogee_store::{Change, Queue, Store, Topic, WriteError};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use room::Census;
 pub use routes::Routes;
 use tokio::sync::watch;
 
-use crate::{config::BrokerConfig, groups::Offsets, role::Role};
+use crate::{catalog::Catalog, config::BrokerConfig, groups::Offsets, role::Role};
 
 /// RocketMQ keeps its own state in these, so data in them would be misread after a move back.
 const RESERVED: [&str; 4] = [
@@ -36,6 +39,15 @@ pub enum TopicError {
     Forbidden { topic: TopicName, action: &'static str },
     #[error("brokerPermission forbids {0}")]
     BrokerForbids(&'static str),
+    #[error("the namespace {0} was deleted")]
+    NoNamespace(String),
+    #[error("the allowedClusters of tenant {0} lack {1}, so it can have no new topic there")]
+    NotAllowed(TenantName, String),
+    #[error("the namespace {0} has reached its maxTopics, {1}")]
+    TooMany(String, u32),
+    /// The caller should have a census taken, and try again.
+    #[error("the topics of the namespace have yet to be counted for maxTopics")]
+    Uncounted,
     #[error(transparent)]
     Write(#[from] WriteError),
 }
@@ -49,6 +61,10 @@ struct BrokerPermission {
 pub struct Topics {
     store: Arc<Store>,
     offsets: Arc<Offsets>,
+    pub catalog: Arc<Catalog>,
+    census: Mutex<Option<Census>>,
+    /// Held from the check of a new topic until it exists.
+    creating: Mutex<()>,
     config: Arc<Live<BrokerConfig>>,
     permission: RwLock<BrokerPermission>,
     /// Counts the changes that routes must follow.
@@ -56,12 +72,26 @@ pub struct Topics {
 }
 
 impl Topics {
-    pub fn new(store: Arc<Store>, offsets: Arc<Offsets>, config: Arc<Live<BrokerConfig>>) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        offsets: Arc<Offsets>,
+        catalog: Arc<Catalog>,
+        config: Arc<Live<BrokerConfig>>,
+    ) -> Self {
         // Clients may still hold routes from before the restart.
         let write_revoked_at = (!store.epochs().is_empty()).then(Timestamp::now);
         let bits = config.read().broker_permission;
         let permission = RwLock::new(BrokerPermission { bits, write_revoked_at });
-        Self { store, offsets, config, permission, changes: watch::Sender::new(0) }
+        let (census, creating, changes) = Default::default();
+        Self { store, offsets, catalog, census, creating, config, permission, changes }
+    }
+
+    /// A namespace's `autoCreateTopic` needs the template in the routes.
+    pub async fn keep_up_with_the_catalog(self: Arc<Self>) {
+        loop {
+            self.catalog.changed.notified().await;
+            self.changed();
+        }
     }
 
     /// Counts the changes that come with the master's log.
@@ -165,10 +195,12 @@ impl Topics {
         template: &str,
         queues: u32,
     ) -> Result<Arc<Topic>, TopicError> {
-        let inherited = self.settings(template).filter(|template| {
-            self.config.read().auto_create_topic_enable
-                && template.permission.allows(Permission::INHERIT)
-        });
+        let policy = self.catalog.book().shared_policy(&name);
+        let is_allowed =
+            policy.auto_create_topic.unwrap_or_else(|| self.config.read().auto_create_topic_enable);
+        let inherited = self
+            .settings(template)
+            .filter(|it| is_allowed && it.permission.allows(Permission::INHERIT));
         let settings =
             match (name.retry_group().and_then(|group| self.store.group(group)), inherited) {
                 (Some(group), _) => TopicSettings::new(group.retry_queues, Permission::READ_WRITE),
@@ -178,21 +210,42 @@ impl Topics {
                 ),
                 (None, None) => return Err(TopicError::Missing(name)),
             };
-        self.set(name.clone(), |old| old.is_none().then_some(settings))?;
+        if policy.max_topics.flatten().is_some()
+            && !name.belongs_to_a_group()
+            && !self.has_fresh_census()
+        {
+            return Err(TopicError::Uncounted);
+        }
+        self.create(name, settings)
+    }
+
+    /// Unless it exists.
+    fn create(&self, name: TopicName, settings: TopicSettings) -> Result<Arc<Topic>, TopicError> {
+        self.set_checked(name.clone(), |old| old.is_none().then_some(settings))?;
         self.get(&name)
+    }
+
+    fn set_checked(
+        &self,
+        name: TopicName,
+        decide: impl FnOnce(Option<&TopicSettings>) -> Option<TopicSettings>,
+    ) -> Result<LogOffset, TopicError> {
+        let _creating = self.creating.lock();
+        if self.store.topic(&name).is_none() {
+            self.check_room(&name)?;
+        }
+        Ok(self.set(name, decide)?)
     }
 
     /// A retry or dead-letter topic, which is created if need be.
     pub fn own(&self, name: TopicName, queues: u32) -> Result<Arc<Topic>, TopicError> {
-        if self.store.topic(&name).is_none() {
-            let settings = TopicSettings::new(queues, Permission::READ_WRITE);
-            self.set(name.clone(), |old| old.is_none().then_some(settings))?;
-        }
-        self.get(&name)
+        let create =
+            || self.create(name.clone(), TopicSettings::new(queues, Permission::READ_WRITE));
+        self.store.topic(&name).map_or_else(create, Ok)
     }
 
-    /// A topic's settings. The template exists exactly while auto-creation is on, and follows the
-    /// config until an operator updates it.
+    /// A topic's settings. The template exists exactly while auto-creation is on for any namespace,
+    /// and follows the config until an operator updates it.
     pub fn settings(&self, name: &str) -> Option<TopicSettings> {
         let stored = self.store.topic(name).map(|topic| topic.settings.clone());
         if name != TopicName::TEMPLATE {
@@ -200,7 +253,9 @@ impl Topics {
         }
         let default =
             || TopicSettings::new(self.config.configured.default_topic_queue_nums, Permission::ALL);
-        self.config.read().auto_create_topic_enable.then(|| stored.unwrap_or_else(default))
+        let is_used =
+            self.config.read().auto_create_topic_enable || self.catalog.book().creates_topics;
+        is_used.then(|| stored.unwrap_or_else(default))
     }
 
     pub fn all(&self) -> Vec<(TopicName, TopicSettings)> {
@@ -217,7 +272,7 @@ impl Topics {
         {
             self.offsets.before_growth(&old, settings.read_queues)?;
         }
-        Ok(self.set(name, |_| Some(settings))?)
+        self.set_checked(name, |_| Some(settings))
     }
 
     /// Appends what `decide` makes of the present settings, if that is a change.
@@ -273,7 +328,7 @@ impl Topics {
         self.changed();
     }
 
-    fn changed(&self) {
+    pub fn changed(&self) {
         self.changes.send_modify(|count| *count += 1);
     }
 }

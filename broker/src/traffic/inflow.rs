@@ -17,20 +17,23 @@ pub enum Kind {
     Half,
 }
 
-/// What happens to a message that waits.
+/// What happens to a message that waits, or that a policy refuses.
 #[derive(Clone, Copy)]
 pub enum Event {
     Scheduled,
     Fired,
     Committed,
     RolledBack,
+    OverRate,
+    OverQuota,
+    Misfit,
 }
 
 #[derive(Clone, Default)]
 pub struct TopicFlow {
     pub meter: Meter,
     kinds: [Tally; 4],
-    events: [u64; 4],
+    events: [u64; 7],
     touched_at: Timestamp,
 }
 

@@ -11,7 +11,7 @@ use apogee_common::Timestamp;
 pub use inflow::{Event, Inflow, Kind, TopicFlow};
 use jiff::{ZonedDateTime, civil::Date};
 pub use meter::{Meter, Tally, Window};
-pub use outflow::{Failure, GroupFlow, Outflow};
+pub use outflow::{Failure, GroupFlow, Loss, Outflow};
 pub use sends::SendTimes;
 
 pub struct Traffic {

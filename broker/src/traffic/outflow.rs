@@ -19,6 +19,13 @@ pub enum Failure {
     Dead,
 }
 
+/// Why a policy took messages from a group.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Expired,
+    Evicted,
+}
+
 /// One group on one topic.
 #[derive(Clone, Default)]
 pub struct GroupFlow {
@@ -26,6 +33,8 @@ pub struct GroupFlow {
     /// Retried or dead.
     pub failed: Meter,
     pub dead_letters: u64,
+    pub expired: u64,
+    pub evicted: u64,
     /// From a delivery to its ack or commit.
     pub ack_times: Option<Histogram>,
     touched_at: Timestamp,
@@ -169,6 +178,16 @@ impl Outflow {
             flow.failed.add(Tally { requests: 1, messages: 1, bytes: 0 }, now);
             flow.dead_letters += u64::from(matches!(failure, Failure::Dead));
             flow.touched_at = now;
+        });
+    }
+
+    pub fn lost(&self, group: &GroupName, topic: &TopicName, loss: Loss, count: u64) {
+        self.table.lock().change(group, topic, |Consumption { flow, .. }| {
+            match loss {
+                Loss::Expired => flow.expired += count,
+                Loss::Evicted => flow.evicted += count,
+            }
+            flow.touched_at = Timestamp::now();
         });
     }
 

@@ -16,6 +16,7 @@ mod members;
 mod offsets;
 mod ordered_pops;
 mod permissions;
+mod policies;
 mod pops;
 mod pulls;
 mod replication;

@@ -7,9 +7,11 @@
 //! ```
 
 pub mod batch;
+mod inflate;
 mod read;
 mod write;
 
+pub use inflate::{InflateError, inflate};
 pub use read::{Record, RecordError, Records, claimed_offset, verify};
 pub use write::{Draft, Placement};
 

@@ -3,12 +3,16 @@
 use std::{collections::BTreeMap, fmt::Debug, io, ops::RangeBounds, sync::Arc};
 
 use openraft::{
+    EntryPayload::Normal,
     LogIdOptionExt, LogState, RaftLogReader,
     storage::{IOFlushed, RaftLogStorage},
 };
 use parking_lot::Mutex;
 
-use super::disk::{Change, Disk};
+use super::{
+    Command,
+    disk::{Change, Disk},
+};
 use crate::raft::{Entry, LogId, Types, Vote};
 
 #[derive(Default)]
@@ -41,6 +45,14 @@ impl RaftLogReader<Types> for Log {
         let onward = kept.entries.range((range.start_bound(), std::ops::Bound::Unbounded));
         let wanted = onward.take_while(|(index, _)| range.contains(index));
         Ok(wanted.map(|(_, entry)| entry.clone()).collect())
+    }
+
+    /// A change of the catalog may nearly fill a frame, so a batch ends with one.
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let mut entries = self.try_get_log_entries(start..end).await?;
+        let is_large = |it: &Entry| matches!(it.payload, Normal(Command::PutCatalog(_)));
+        entries.truncate(entries.iter().position(is_large).map_or(usize::MAX, |n| n + 1));
+        Ok(entries)
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {

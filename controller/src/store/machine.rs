@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, io, sync::Arc};
 
-use apogee_remoting::protocol::roster::{Roster, Stamp};
+use apogee_remoting::protocol::{
+    catalog::{Edition, PutCatalog},
+    roster::{Roster, Stamp},
+};
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
     EntryPayload, RaftSnapshotBuilder,
@@ -20,7 +23,12 @@ use crate::raft::{Entry, LogId, Snapshot, Types};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     /// Has no effect unless the stored roster's stamp is still `replaces`.
-    PutRoster { broker_name: String, replaces: Option<Stamp>, roster: Arc<Roster> },
+    PutRoster {
+        broker_name: String,
+        replaces: Option<Stamp>,
+        roster: Arc<Roster>,
+    },
+    PutCatalog(Arc<PutCatalog>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,8 +39,12 @@ pub enum Outcome {
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::PutRoster { broker_name, roster, .. } = self;
-        write!(f, "roster {} of {broker_name:?}", roster.stamp.version)
+        match self {
+            Self::PutRoster { broker_name, roster, .. } => {
+                write!(f, "roster {} of {broker_name:?}", roster.stamp.version)
+            }
+            Self::PutCatalog(put) => write!(f, "catalog {}", put.stamp.version),
+        }
     }
 }
 
@@ -44,6 +56,12 @@ pub struct State {
     pub membership: StoredMembershipOf<Types>,
     /// By broker name.
     pub rosters: BTreeMap<String, Arc<Roster>>,
+    #[serde(skip_serializing_if = "is_untouched")]
+    pub catalog: Arc<Edition>,
+}
+
+fn is_untouched(catalog: &Edition) -> bool {
+    catalog.stamp.is_none()
 }
 
 impl State {
@@ -59,6 +77,12 @@ impl State {
                     return Outcome::Outdated;
                 }
                 self.rosters.insert(broker_name, roster);
+            }
+            EntryPayload::Normal(Command::PutCatalog(put)) => {
+                if self.catalog.stamp != put.replaces {
+                    return Outcome::Outdated;
+                }
+                put.apply(Arc::make_mut(&mut self.catalog));
             }
         }
         Outcome::Done

@@ -160,6 +160,7 @@ fn format_1_is_this_json() {
         replicas: [(8, replica)].into(),
     };
     let state = State {
+        catalog: Default::default(),
         applied: Some(log_id),
         membership: StoredMembership::new(Some(log_id), members),
         rosters: [("a".into(), roster.into())].into(),

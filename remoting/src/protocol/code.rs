@@ -78,6 +78,10 @@ pub const REPLAY_DEAD_LETTERS: i32 = 7022;
 pub const LIST_HOLES: i32 = 7031;
 pub const SKIP_MESSAGES: i32 = 7032;
 pub const GET_RESOURCES: i32 = 7041;
+pub const GET_CATALOG: i32 = 7051;
+pub const CHANGE_CATALOG: i32 = 7052;
+pub const FIND_ORPHANS: i32 = 7061;
+pub const CLEAN_ORPHANS: i32 = 7062;
 pub const RELAYED: i32 = 7101;
 pub const GET_HA_ADDRESS: i32 = 7102;
 
@@ -118,6 +122,8 @@ pub const GET_CONTROLLER_CONFIG: i32 = 1010;
 pub const RETIRE_REPLICAS: i32 = 1011;
 pub const REPORT: i32 = 7201;
 pub const SET_CONTROLLER_PEERS: i32 = 7202;
+pub const WATCH_CATALOG: i32 = 7203;
+pub const PUT_CATALOG: i32 = 7204;
 
 // Between the nodes of a controller.
 pub const RAFT_INTRODUCE: i32 = 7211;

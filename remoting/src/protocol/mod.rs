@@ -10,10 +10,12 @@
 //! | [`members`], [`locks`], [`running`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
 //! | [`replication`], [`resources`], [`accounts`]: its replicas, host and users | |
+//! | [`catalog`], [`orphans`]: tenants and policies, and what is left over | |
 //!
 //! A controller hears from operators in [`controller`], and from brokers in [`roster`].
 
 pub mod accounts;
+pub mod catalog;
 pub mod code;
 pub mod config;
 pub mod controller;
@@ -23,6 +25,7 @@ pub mod locks;
 pub mod lookup;
 pub mod members;
 pub mod offsets;
+pub mod orphans;
 pub mod pop;
 pub mod pull;
 pub mod registration;

@@ -16,6 +16,10 @@ pub struct Resources {
     pub store_trouble: Option<String>,
     /// Why sends lack the copies that they need.
     pub replica_trouble: Option<String>,
+    /// Why it runs on an old catalog, or on none.
+    pub catalog_trouble: Option<String>,
+    /// Why remnants stay on its disk.
+    pub archive_trouble: Option<String>,
     /// Each may be a mapping.
     pub segments: u64,
     pub max_mappings: Option<u64>,

@@ -65,6 +65,15 @@ pub struct GroupStats {
     pub queues: BTreeMap<MessageQueue, QueueProgress>,
     #[serde(rename = "consumeTps", default, deserialize_with = "lenient::or_default")]
     pub pulls_per_second: f64,
+    /// Ours alone: how many messages `ttl` and eviction have taken since the broker started.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub expired: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub evicted: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

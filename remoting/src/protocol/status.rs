@@ -26,9 +26,12 @@ pub const CONSUMER_SILENT: i32 = 207;
 /// The handle is not that of the message's latest delivery.
 pub const STALE_HANDLE: i32 = 208;
 pub const POP_NOTHING_NEW: i32 = 210;
+pub const FLOW_CONTROL: i32 = 215;
 pub const ILLEGAL_OPERATION: i32 = 604;
 pub const NOT_LEADER: i32 = 2007;
 pub const NO_BROKER_GROUP: i32 = 2008;
 pub const CANNOT_RETIRE: i32 = 2009;
 pub const ALREADY_MASTER: i32 = 2011;
 pub const CANNOT_ELECT: i32 = 2012;
+/// Ours alone: the catalog has changed since it was read.
+pub const OUTDATED: i32 = 7001;

@@ -44,3 +44,9 @@ pub async fn receive(from: &mut ReadHalf, buffer: &mut Vec<u8>) -> io::Result<us
         read => read,
     }
 }
+
+/// Has libraries that make TLS connections of their own use our provider.
+pub fn share_provider() {
+    // An error says that they do already.
+    Arc::unwrap_or_clone(provider()).install_default().ok();
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use apogee_common::{LogOffset, Timestamp};
 pub(crate) use owed::Owed;
-pub(crate) use saved::Saved;
+pub(crate) use saved::{Saved, Starts};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -32,6 +32,13 @@ pub(crate) struct Checkpoints {
     pub saved: Saved,
     /// Taken from memory, and waiting for its position to be confirmed or for a retry.
     pub frozen: Option<Frozen>,
+}
+
+impl Checkpoints {
+    /// The topics whose files go once the frozen one is written.
+    pub fn frozen_deletions(&self) -> BTreeSet<TopicId> {
+        self.frozen.as_ref().map(|frozen| deleted_topics(&frozen.changed)).unwrap_or_default()
+    }
 }
 
 pub(crate) struct Frozen {

@@ -8,14 +8,17 @@
 use std::{
     fs, io, mem,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use apogee_common::LogOffset;
+use apogee_common::{LogOffset, QueueOffset};
+use foldhash::HashMap;
 
 use super::{Mark, Owed, table::Table};
 use crate::{
     OpenError,
     disk::{Doing, FileError, Files},
+    queue::QueueKey,
     state::{Changed, Key, Row},
     timers::{RunFiles, TimersMark},
 };
@@ -23,14 +26,21 @@ use crate::{
 /// Keys and rows, encoded.
 type Pairs = Vec<(Vec<u8>, Vec<u8>)>;
 
+/// Where the log and each queue start.
+#[derive(Default)]
+pub(crate) struct Starts {
+    pub log: LogOffset,
+    pub queues: HashMap<QueueKey, QueueOffset>,
+}
+
 pub(crate) struct Saved {
     files: Files,
     table: Table,
     copy: PathBuf,
     /// Where the table stands.
     pub mark: Mark,
-    /// Where the log starts according to the copy. No segment from there on may be removed.
-    copy_log_start: LogOffset,
+    /// The copy's. Nothing from there on may be removed.
+    pub starts: Arc<Starts>,
     pub runs: RunFiles,
     timers: TimersMark,
     copy_timers: TimersMark,
@@ -41,8 +51,8 @@ pub(crate) struct Saved {
 impl Saved {
     pub fn new(files: Files, table: PathBuf, copy: PathBuf, runs: RunFiles) -> Self {
         let table = Table::new(files.clone(), table);
-        let (mark, copy_log_start, timers, copy_timers, remnants) = Default::default();
-        Self { files, table, copy, mark, copy_log_start, runs, timers, copy_timers, remnants }
+        let (mark, starts, timers, copy_timers, remnants) = Default::default();
+        Self { files, table, copy, mark, starts, runs, timers, copy_timers, remnants }
     }
 
     /// Reads the newest intact checkpoint, and mends the table from it. With neither, the
@@ -58,7 +68,7 @@ impl Saved {
         let lost_run = errors.map(|error| error.path.clone()).find(|path| self.runs.holds(path));
         let table = intact(table, is_new)?;
         let copy = intact(copy, !self.copy.exists() && log_is_whole)?;
-        self.copy_log_start = copy.as_ref().map_or(LogOffset(0), |copy| copy.mark.log_start);
+        self.starts = copy.as_ref().map(Decoded::starts).unwrap_or_default();
         self.copy_timers = copy.as_ref().map(|copy| copy.timers.clone()).unwrap_or_default();
         let age =
             |it: &Option<Decoded>| it.as_ref().map(|it| (it.mark.position, it.mark.log_start));
@@ -127,10 +137,14 @@ impl Saved {
     /// Brings the copy up to the table, unless it needs no more of the log than the table does,
     /// and none of its files.
     pub fn update_copy(&mut self) -> Result<(), FileError> {
-        let is_behind = self.copy_log_start < self.mark.log_start;
+        self.update_copy_if(self.starts.log < self.mark.log_start)
+    }
+
+    pub fn update_copy_if(&mut self, is_behind: bool) -> Result<(), FileError> {
         if !is_behind && !self.copy_timers.shares_a_run_with(&self.timers) {
             return Ok(());
         }
+        let starts = decode(self.read_table()?, &self.table.path)?.starts();
         let timers = match self.runs.copy(&self.timers) {
             // Expiry waits for the copy, and is what makes room. The next call tries again.
             Err(error) if error.is_no_space() && is_behind => self.timers.clone(),
@@ -144,7 +158,7 @@ impl Saved {
             }
             return Err(error);
         }
-        self.copy_log_start = self.mark.log_start;
+        self.starts = starts;
         let old = mem::replace(&mut self.copy_timers, timers);
         self.runs.discard(&old, &[&self.timers, &self.copy_timers])
     }
@@ -202,6 +216,16 @@ struct Decoded {
     timers: TimersMark,
     rows: Vec<Row>,
     pairs: Pairs,
+}
+
+impl Decoded {
+    fn starts(&self) -> Arc<Starts> {
+        let queues = self.rows.iter().filter_map(|row| match row {
+            Row::Queue(key, edges) => Some((*key, edges.start.offset)),
+            _ => None,
+        });
+        Arc::new(Starts { log: self.mark.log_start, queues: queues.collect() })
+    }
 }
 
 fn decode(pairs: Pairs, path: &Path) -> Result<Decoded, FileError> {

@@ -4,6 +4,7 @@ mod cache;
 mod space;
 
 use std::{
+    ffi::OsString,
     fmt::Debug,
     fs::{self, File},
     io::{self, IoSliceMut},
@@ -182,10 +183,20 @@ impl Files {
         path: &Path,
         fill: impl FnOnce(&DiskFile) -> Result<(), FileError>,
     ) -> Result<DiskFile, FileError> {
+        self.replace_with(path, fill)
+    }
+
+    /// The same where `fill` may fail in other ways.
+    pub fn replace_with<E: From<FileError>>(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&DiskFile) -> Result<(), E>,
+    ) -> Result<DiskFile, E> {
         let mut draft = path.as_os_str().to_owned();
         draft.push(".tmp");
         let file = self.open_or_create(draft.as_ref())?;
-        let filled = file.set_len(0).and_then(|()| fill(&file)).and_then(|()| file.sync());
+        let filled = file.set_len(0).map_err(E::from).and_then(|()| fill(&file));
+        let filled = filled.and_then(|()| Ok(file.sync()?));
         if let Err(error) = filled {
             remove_file(&file.path)?;
             return Err(error);
@@ -243,12 +254,15 @@ pub(crate) fn numbered(folder: &Path, number: u64) -> PathBuf {
 
 /// The numbers that [`numbered`] entries of a folder stand for, in order.
 pub(crate) fn numbers_in(folder: &Path) -> Result<Vec<u64>, FileError> {
-    let mut numbers = Vec::new();
-    for entry in found(fs::read_dir(folder).doing("list", folder))?.into_iter().flatten() {
-        let name = entry.doing("list", folder)?.file_name();
-        let digits = name.to_str().filter(|name| name.len() == 20);
-        numbers.extend(digits.and_then(|digits| digits.parse::<u64>().ok()));
-    }
-    numbers.sort_unstable();
-    Ok(numbers)
+    let number = |name: &OsString| name.to_str().filter(|name| name.len() == 20)?.parse().ok();
+    Ok(names_in(folder)?.iter().filter_map(number).collect())
+}
+
+/// In order. A folder that is not there is empty.
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<OsString>, FileError> {
+    let entries = found(fs::read_dir(folder).doing("list", folder))?.into_iter().flatten();
+    let names: io::Result<Vec<_>> = entries.map(|entry| Ok(entry?.file_name())).collect();
+    let mut names = names.doing("list", folder)?;
+    names.sort_unstable();
+    Ok(names)
 }

@@ -19,14 +19,14 @@ const CONTENT_LEN: usize = 32;
 
 impl Entry {
     /// On disk: the fields in order, big-endian, then a checksum that also covers the entry's place.
-    pub(super) const LEN: usize = CONTENT_LEN + 4;
+    pub(crate) const LEN: usize = CONTENT_LEN + 4;
 
     pub fn log_end(&self) -> LogOffset {
         self.log_offset + self.len.into()
     }
 
     #[inline]
-    pub(super) fn encode(&self, place: QueueOffset) -> [u8; Self::LEN] {
+    pub(crate) fn encode(&self, place: QueueOffset) -> [u8; Self::LEN] {
         let mut bytes = [0; Self::LEN];
         bytes[..8].copy_from_slice(&self.log_offset.0.to_be_bytes());
         bytes[8..12].copy_from_slice(&self.len.to_be_bytes());
@@ -39,7 +39,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(super) fn decode(bytes: &[u8; Self::LEN], place: QueueOffset) -> Option<Self> {
+    pub(crate) fn decode(bytes: &[u8; Self::LEN], place: QueueOffset) -> Option<Self> {
         let ([log_offset, len_and_tag, stored_at, bytes_before], found) = bytes.as_chunks() else {
             return None;
         };

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 use super::{Entry, Queue, QueueKey};
 use crate::{
     ReadError, TopicId, Wait,
+    checkpoint::Starts,
     disk::{self, DiskFile, Doing, FileCache, FileError, Files},
 };
 
@@ -234,10 +235,10 @@ impl QueueFiles {
     }
 
     /// Removes the files that lie wholly before the start of their queue.
-    pub fn remove_expired(&self, queues: &[Arc<Queue>]) -> Result<(), FileError> {
-        for queue in queues {
-            let expired = 0..queue.edges().start.offset.0 / self.entries_per_file;
-            let path = |file| self.path((queue.key, QueueOffset(file * self.entries_per_file)));
+    pub fn remove_expired(&self, starts: &Starts) -> Result<(), FileError> {
+        for (&queue, start) in &starts.queues {
+            let expired = 0..start.0 / self.entries_per_file;
+            let path = |file| self.path((queue, QueueOffset(file * self.entries_per_file)));
             let paths: Vec<_> = expired.rev().map(path).take_while(|path| path.exists()).collect();
             // Oldest first, so that a crash in between hides none from the next attempt.
             paths.iter().rev().try_for_each(|path| disk::remove_file(path))?;

@@ -24,7 +24,7 @@ pub(crate) struct QueueKey {
 
 /// A boundary between two messages of a queue.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Edge {
+pub struct Edge {
     pub offset: QueueOffset,
     pub bytes_before: u64,
 }
@@ -116,7 +116,7 @@ impl Queue {
     }
 
     /// Where the queue starts and ends, unconfirmed messages included.
-    pub(crate) fn edges(&self) -> Range<Edge> {
+    pub fn edges(&self) -> Range<Edge> {
         let tail = self.tail.lock();
         tail.start..tail.end
     }
@@ -140,8 +140,12 @@ impl Queue {
         *self.tail.lock() = Tail { start: edges.start, end: edges.end, ..Tail::default() };
     }
 
+    /// It never goes back.
     pub(crate) fn set_start(&self, start: Edge) {
-        self.tail.lock().start = start;
+        let mut tail = self.tail.lock();
+        if start.offset > tail.start.offset {
+            tail.start = start;
+        }
     }
 
     /// Marks a queue that was deleted or replaced, and sends away those who wait on it.

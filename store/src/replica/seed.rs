@@ -5,7 +5,7 @@
 //! them in place, and can do so again if it is interrupted.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Layout, OpenError, Store, WriteError,
+    bundles::{BundleName, CARD, Card, Home},
     disk::{self, DiskFile, Doing, FileError, Files},
     manifest::{CHECKPOINT_COPY, FLUSH_NOTE, MANIFEST, Manifest, REMNANTS, TIMERS},
 };
@@ -30,6 +31,8 @@ pub enum Part {
     Timers(u64),
     Remnant(LogOffset),
     Segment(LogOffset),
+    Card(BundleName),
+    Bundle(BundleName),
 }
 
 /// Its files are open, so expiry cannot take them away.
@@ -63,6 +66,8 @@ pub struct Incoming {
     folder: PathBuf,
     log_folder: PathBuf,
     manifest: Manifest,
+    home: Option<Home>,
+    cards: Vec<PathBuf>,
     open: Option<(Part, DiskFile)>,
 }
 
@@ -81,6 +86,14 @@ impl Store {
             for (part, folder, number) in timers.chain(remnants) {
                 let file = self.files.open(&disk::numbered(&folder, number))?;
                 files.push((part, file.len()?, file));
+            }
+            // Under the lock, no file of a listed bundle goes.
+            for card in self.bundles.cards.read().range(..saved.mark.log_start).map(|it| it.1) {
+                let own = card.object.is_none().then_some((Part::Bundle(card.name), ""));
+                for (part, extension) in own.into_iter().chain([(Part::Card(card.name), CARD)]) {
+                    let file = self.files.open(&self.bundles.path(card.name, extension))?;
+                    files.push((part, file.len()?, file));
+                }
             }
             for base in self.log.bases(saved.mark.log_start, saved.mark.position) {
                 let len = self.log.segment_len().min(saved.mark.position - base);
@@ -104,7 +117,8 @@ impl Store {
         if self.marks.appended.get() > LogOffset(0) {
             self.files.replace(&folder.join(KEEP), |_| Ok(()))?;
         }
-        Ok(Incoming { files: self.files.clone(), folder, log_folder, manifest, open: None })
+        let (files, home) = (self.files.clone(), self.bundles.home.clone());
+        Ok(Incoming { files, folder, log_folder, manifest, home, cards: Vec::new(), open: None })
     }
 
     /// Removes a seed that has arrived, in part or whole. May block.
@@ -126,14 +140,32 @@ impl Incoming {
 
     pub fn finish(mut self) -> Result<(), FileError> {
         self.close_part()?;
+        // The other replica deletes its objects when it is done with them, the oldest first.
+        for path in &self.cards {
+            if Card::read(path)?.0.object.is_some() {
+                let no_archive =
+                    || io::Error::other("the master has an archiveUrl, and this broker none");
+                self.home
+                    .as_ref()
+                    .ok_or_else(no_archive)
+                    .doing("use", path)?
+                    .take_in(&self.files, path)?;
+            }
+        }
         self.manifest.write(&self.files, &self.folder)
     }
 
-    fn create(&self, part: Part) -> Result<DiskFile, FileError> {
+    fn create(&mut self, part: Part) -> Result<DiskFile, FileError> {
         let path = match part {
             Part::Checkpoint => self.folder.join(CHECKPOINT_COPY),
             Part::Timers(id) => disk::numbered(&self.folder.join(TIMERS), id),
             Part::Remnant(base) => disk::numbered(&self.folder.join(REMNANTS), base.0),
+            Part::Bundle(name) => self.folder.join(REMNANTS).join(name.to_string()),
+            Part::Card(name) => {
+                let path = self.folder.join(REMNANTS).join(name.to_string()).with_extension(CARD);
+                self.cards.push(path.clone());
+                path
+            }
             Part::Segment(base) => {
                 let path = disk::numbered(&self.log_folder, base.0);
                 return self.files.allocate(&path, self.manifest.layout.segment_len);
@@ -159,8 +191,10 @@ pub(crate) fn install(files: &Files, root: &Path, layout: &Layout) -> Result<boo
         }
         move_numbered(files, &layout.log.join(INCOMING), &layout.log)?;
         // File by file, since only a file can be moved again over what a crash has left of a move.
-        for name in [TIMERS, REMNANTS] {
-            move_numbered(files, &incoming.join(name), &root.join(name))?;
+        for folder in [TIMERS, REMNANTS] {
+            for name in disk::names_in(&incoming.join(folder))? {
+                move_into(files, &incoming.join(folder).join(name), &root.join(folder))?;
+            }
         }
         for name in [CHECKPOINT_COPY, MANIFEST] {
             move_into(files, &incoming.join(name), root)?;

@@ -9,7 +9,7 @@ use std::{
 use apogee_common::{GroupName, LogOffset, Timestamp, TopicName, record::Record};
 use foldhash::HashMap;
 
-use super::{Change, Cursor, Epoch, Key, State, Transaction};
+use super::{Change, Cursor, Epoch, Key, State, TopicId, Transaction};
 use crate::{
     Timer, TimerKey, held,
     queue::{Queue, QueueFiles},
@@ -64,6 +64,11 @@ impl Applier {
         }
         self.changes(state, changes, record.log_offset..record.end(), record.stored_at);
         Ok(())
+    }
+
+    /// The topics of the queues that the next checkpoint will write or remove.
+    pub fn touched_topics(&self) -> impl Iterator<Item = TopicId> {
+        self.dirty.values().flatten().map(|queue| queue.key.topic)
     }
 
     /// Has the next checkpoint write a queue's edges.

@@ -91,4 +91,6 @@ pub enum Step {
     Reset(QueueOffset),
     /// Sets [`Cursor::is_moved`](super::Cursor::is_moved).
     Moved(bool),
+    /// Acks all before this offset, for a policy, in a way that no commit undoes.
+    Skip(QueueOffset),
 }

@@ -11,12 +11,15 @@ pub struct Cursor {
     pub lock: Option<Lock>,
     /// When the floor was last committed or reset. A slave's commit counts only if it is later.
     pub committed_at: Timestamp,
-    /// From the group's first pop on. This and the next have their own place in a checkpoint's row.
+    /// From the group's first pop on. This and the rest have their own place in a checkpoint's row.
     #[serde(skip)]
     pub leases: Option<Leases>,
     /// Whether an operator has moved the floor, and the group's consumer has yet to follow.
     #[serde(skip)]
     pub is_moved: bool,
+    /// A policy has taken the messages before this from the group. Only a reset brings them back.
+    #[serde(skip)]
+    pub skipped_to: QueueOffset,
 }
 
 /// The client that consumes a queue in order. When its lease ends is not the store's business.
@@ -35,7 +38,8 @@ impl Cursor {
     pub(super) fn apply(&mut self, step: Step, time: Timestamp) -> bool {
         match step {
             Step::Commit(floor) => {
-                let progress = self.progress.get_or_insert_default();
+                let (progress, floor) =
+                    (self.progress.get_or_insert_default(), floor.max(self.skipped_to));
                 // Going back starts afresh, and a group that has passed all its leases is pulling.
                 self.leases.take_if(|leases| floor < progress.floor() || floor >= leases.next());
                 progress.commit(floor);
@@ -46,6 +50,10 @@ impl Cursor {
                 self.progress.get_or_insert_default().ack(range.clone());
                 return self.release(range);
             }
+            Step::Skip(to) => {
+                self.skipped_to = self.skipped_to.max(to);
+                return self.apply(Step::Ack(QueueOffset(0)..to), time);
+            }
             Step::Lend(range, lease) => {
                 // A pop has no place of its own, so it always follows the floor.
                 self.is_moved = false;
@@ -53,6 +61,7 @@ impl Cursor {
             }
             Step::Reset(floor) => {
                 (self.progress, self.committed_at) = (Some(Progress::at(floor)), time);
+                self.skipped_to = QueueOffset(0);
                 self.leases = self.leases.take().map(|_| Leases::default());
                 return true;
             }

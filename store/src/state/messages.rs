@@ -43,6 +43,7 @@ impl Applier {
             for group in queue.groups() {
                 self.update(queue, group, |cursor| {
                     if cursor.floor() > Some(offset) {
+                        cursor.skipped_to = cursor.skipped_to.min(offset);
                         cursor.apply(Step::Commit(offset), record.stored_at);
                     }
                 });
@@ -64,6 +65,12 @@ impl Applier {
         let rewound = queue.rewind(record.queue_offset).map(|dropped| files.dropped(dropped));
         self.message(files, queue, Arrival::of(record));
         rewound.is_some()
+    }
+
+    /// Adds a message from a bundle. Any that it passes over were lost before it, and after the last.
+    pub fn retained_message(&mut self, files: &QueueFiles, queue: &Arc<Queue>, message: Arrival) {
+        self.damage = message.log_offset..message.log_offset;
+        self.message(files, queue, message);
     }
 
     /// Makes a home for a message whose topic was created by a record that is now damaged.

@@ -2,7 +2,7 @@
 
 use std::{mem, ops::Range, sync::Arc};
 
-use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, TopicName};
+use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, QueueOffset, TopicName};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,8 @@ pub(crate) enum Row {
     /// The first offsets of the segments that have one, so that the loss of one is noticed.
     Remnants(Vec<LogOffset>),
     Format(u32),
+    /// A full one from which messages were skipped.
+    SkippingCursor(QueueKey, GroupName, Cursor, Option<Leases>, bool, QueueOffset),
 }
 
 /// The rows that changed, each with its new value or `None` if it is gone.
@@ -94,9 +96,15 @@ impl Applier {
                 .map(|queue| Row::Queue(*key, queue.freeze())),
             Key::Cursor(key, group) => {
                 let mut cursor = queue?.cursor(group, Cursor::clone)?;
-                Some(match (cursor.leases.take(), cursor.is_moved) {
-                    (None, false) => Row::Cursor(*key, group.clone(), cursor),
-                    (leases, moved) => Row::FullCursor(*key, group.clone(), cursor, leases, moved),
+                let (key, group) = (*key, group.clone());
+                Some(match (cursor.leases.take(), cursor.is_moved, cursor.skipped_to) {
+                    (None, false, QueueOffset(0)) => Row::Cursor(key, group, cursor),
+                    (leases, moved, QueueOffset(0)) => {
+                        Row::FullCursor(key, group, cursor, leases, moved)
+                    }
+                    (leases, moved, to) => {
+                        Row::SkippingCursor(key, group, cursor, leases, moved, to)
+                    }
                 })
             }
             Key::Mode(group, topic) => {
@@ -141,6 +149,10 @@ impl State {
                 }
                 Row::FullCursor(key, group, cursor, leases, is_moved) => {
                     queue(key).cursors.lock().insert(group, Cursor { leases, is_moved, ..cursor });
+                }
+                Row::SkippingCursor(key, group, cursor, leases, is_moved, skipped_to) => {
+                    let cursor = Cursor { leases, is_moved, skipped_to, ..cursor };
+                    queue(key).cursors.lock().insert(group, cursor);
                 }
                 Row::Mode(group, topic, mode) => {
                     state.modes.get_mut().insert((group, topic), mode);

@@ -1,6 +1,7 @@
 //! The store, through its public interface. `rig` holds the tools; every other module is a subject.
 #![allow(clippy::unwrap_used)]
 
+mod bundles;
 mod damaged_files;
 mod damaged_records;
 mod disk_faults;

@@ -42,7 +42,7 @@ fn copy(from: &Store, to: &Store, mut chunk: impl FnMut() -> usize) -> Result<()
     Ok(())
 }
 
-fn send_seed(from: &Store, to: &Store) -> Outcome {
+pub fn send_seed(from: &Store, to: &Store) -> Outcome {
     let (seed, mut incoming) = (from.seed()?, to.receive_seed(&from.log_id(), from.segment_len())?);
     for (part, len) in seed.parts() {
         for at in (0..len).step_by(3000) {

@@ -1,15 +1,12 @@
-//! Expiry by whole segments, and records that are kept beyond them.
+//! Expiry by whole segments.
 
 use std::{
-    collections::BTreeMap,
     fs::File,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use apogee_common::{LogOffset, QueueOffset};
-use apogee_store::{Confirmation, ReadError, RecordSource, Store, Wait};
-use parking_lot::Mutex;
+use apogee_store::{Confirmation, ReadError, Store, Wait};
 
 use crate::rig::*;
 
@@ -136,42 +133,4 @@ fn no_segment_goes_before_both_checkpoints_cover_it() {
     expire_all(&store);
     assert_eq!(site.segments()[0], 4 * SEGMENT);
     history.check(&store);
-}
-
-#[derive(Default)]
-struct Shelf(Mutex<BTreeMap<LogOffset, Vec<u8>>>);
-
-impl RecordSource for Shelf {
-    fn holds(&self, offset: LogOffset) -> bool {
-        self.0.lock().contains_key(&offset)
-    }
-
-    fn read(&self, offset: LogOffset, _: Option<u32>, out: &mut Vec<u8>) -> Result<(), ReadError> {
-        out.extend(&self.0.lock()[&offset]);
-        Ok(())
-    }
-}
-
-#[test]
-fn older_sources_serve_records_at_their_offsets_after_the_log() {
-    let shelves = [(); 2].map(|()| Arc::new(Shelf::default()));
-    let site = Site::with(|options| {
-        options.older_records = shelves.iter().map(|shelf| shelf.clone() as _).collect()
-    });
-    let (store, _, sent) = aged(&site);
-    for (shelf, sent) in shelves.iter().zip([&sent[0], &sent[2]]) {
-        shelf.0.lock().insert(sent.at, store.message_at(sent.at).unwrap().unwrap());
-    }
-    shelves[0].0.lock().insert(sent[58].at, b"the log comes first".to_vec());
-    let queue = queue(&store, "orders", 0);
-    let entries = [0, 1, 29, 2].map(|n| store.entry(&queue, QueueOffset(n)).unwrap().unwrap());
-    expire_all(&store);
-
-    assert_eq!(body(&store.message_at(sent[2].at).unwrap().unwrap()), sent[2].body);
-    assert_eq!(store.message_at(sent[4].at).unwrap(), None);
-    store.records(&entries, Wait::ForDisk, |records, error| {
-        let bodies: Vec<_> = records.iter().map(|record| body(record)).collect();
-        assert_eq!(bodies, [0, 2, 58].map(|n| sent[n].body.clone()));
-        assert!(matches!(error, Some(ReadError::Expired)));
-    });
 }

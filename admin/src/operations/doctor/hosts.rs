@@ -35,6 +35,7 @@ impl Admin {
             }
             if let Some(resources) = host.answer("its disk and limits", resources, findings) {
                 host.replicas(&resources, findings);
+                host.policies(&resources, findings);
                 host.disk(&resources, findings);
                 host.limits(&resources, findings);
             }
@@ -97,6 +98,21 @@ impl Host<'_> {
             findings
                 .add(Problem, "too-few-replicas", what, "Start its slaves, or see why they lag")
                 .mqadmin("haStatus -b {}", &[&self.address]);
+        }
+    }
+
+    fn policies(&self, resources: &Resources, findings: &mut Findings) {
+        if let Some(trouble) = &resources.catalog_trouble {
+            let what = format!("{} does not follow the catalog: {trouble}", self.label);
+            let advice = "See to the controller. Till then the broker goes by its last copy, and \
+                          without one it lets nothing expire";
+            findings.add(Warning, "catalog", what, advice);
+        }
+        if let Some(trouble) = &resources.archive_trouble {
+            let what = format!("{} cannot use its archive: {trouble}", self.label);
+            let advice = "See to the archive. Till then old messages cannot be read, and newer ones \
+                          stay on the disk";
+            findings.add(Problem, "archive", what, advice);
         }
     }
 

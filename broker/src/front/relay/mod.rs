@@ -155,6 +155,7 @@ impl Session {
             | code::CLEAN_TOPICS
             | code::EXPIRE_LOG
             | code::GET_RESOURCES
+            | code::GET_CATALOG..=code::CLEAN_ORPHANS
             | code::GET_HA_STATUS
             | code::GET_HA_ADDRESS
             | code::GET_EPOCHS => return false,

@@ -18,7 +18,7 @@ const END: u64 = MESSAGE + COPY_LEN;
 const TOPIC_ID: &[u8] = &[0x83, 1];
 const LEASE: &[u8] = b"\x07\x08\x02\x01c\x01\x01a";
 
-fn varint(mut number: u64) -> Vec<u8> {
+pub fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);

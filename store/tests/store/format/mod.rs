@@ -2,6 +2,7 @@
 //! change, or raise the format and keep reading this one.
 
 mod held;
+mod retained;
 
 use std::path::Path;
 

@@ -1,5 +1,6 @@
 //! What the tests share: a folder for a store, a disk that misbehaves, and a model to compare with.
 
+mod archive;
 mod disk;
 mod history;
 mod ledger;
@@ -15,6 +16,7 @@ use std::{
 
 use apogee_common::{QueueId, QueueOffset, record::Record};
 use apogee_store::{KeyQuery, Queue, ReadError, Store, Wait};
+pub use archive::Shelf;
 pub use disk::{Op, TestDisk};
 pub use history::{History, Sent};
 pub use ledger::{LEASED, Ledger, Outcome, draft, held_record, pending};

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +28,7 @@ class Server:
     def __init__(self, system: System, program: Program, home: Path, config: Config) -> None:
         self.home = home
         self.config = dict(config)  # Written anew at each start.
+        self.environment: Mapping[str, str] = {}
         self.address = f"{LOOPBACK}:{config['listenPort']}"
         self.log = home / "output.log"
         self._command = system.command(program, home)
@@ -54,7 +56,7 @@ class Server:
         self.home.mkdir(parents=True, exist_ok=True)
         config_file = self.home / "server.conf"
         config_file.write_text(_properties(self.config))
-        env = {**os.environ, "ROCKETMQ_HOME": str(self.home)}
+        env = {**os.environ, **self.environment, "ROCKETMQ_HOME": str(self.home)}
         env.pop("NAMESRV_ADDR", None)
         with self.log.open("ab") as log:
             earlier_output = log.tell()
@@ -121,9 +123,13 @@ class Cluster:
 
     def __init__(self, system: System, folder: Path) -> None:
         self.system = system
-        # For the servers started from now on: keys, and files by their paths in each one's folder.
+        # For the servers started from now on: keys, files by their paths in each one's folder, and
+        # variables.
         self.keys: Config = {}
         self.files: Mapping[str, str] = {}
+        self.environment: Mapping[str, str] = {}
+        # Ends what runs beside the servers.
+        self.on_exit = ExitStack()
         self.folder = folder.resolve()
         self.namesrvs: list[Server] = []
         self.brokers: list[Server] = []
@@ -137,6 +143,7 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        self.on_exit.close()
         if self.gateway:
             self.gateway.close()
 
@@ -234,7 +241,9 @@ class Cluster:
 
     def _server(self, program: Program, home: Path, config: Config) -> Server:
         self.install(home)
-        return Server(self.system, program, home, {**self.keys, **config})
+        server = Server(self.system, program, home, {**self.keys, **config})
+        server.environment = self.environment
+        return server
 
 
 def _properties(config: Config) -> str:

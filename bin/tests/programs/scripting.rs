@@ -36,7 +36,11 @@ const COMMANDS: &str = "
     updateOrderConf -t orders -m put -v broker-a:2; getNamesrvConfig
     updateNamesrvConfig -k orderMessageEnable -v false; updateTopicPerm ALL -t orders -p 4
     wipeWritePerm -b broker-a; addWritePerm -b broker-a; deleteSubGroup ALL -g copy
-    deleteTopic ALL -t other; completions bash";
+    updateTenant --tenant a; updateNamespace --tenant a --namespace b; tenantList; namespaceList
+    setPolicy -t other ttl=1h; getPolicy -t other; removePolicy -t other ttl; findOrphans
+    updateSchema -t other -f schema.json; getSchema -t other; deleteSchema -t other; exportCatalog
+    exportCatalog -f all.toml; applyCatalog -f all.toml; deleteNamespace --namespace b
+    deleteTenant --tenant a; deleteTopic ALL -t other; completions bash";
 const ACL_COMMANDS: [&str; 4] = [
     "updateAclConfig -a new-app -s new-app-hush -t orders=PUB",
     "deleteAccessConfig -a shop-app",
@@ -65,6 +69,7 @@ async fn every_command_prints_lines_of_json() {
     let _member = routed_member(&apogee, "worker", "orders", "*").await;
     fs::write(folder.join("topics.json"), r#"[{"topicName":"listed"}]"#).unwrap();
     fs::write(folder.join("groups.json"), r#"[{"groupName":"listed"}]"#).unwrap();
+    fs::write(folder.join("schema.json"), "{}").unwrap();
     let sent = admin.lines("sendMessage -t orders -b broker-a -i 0 -k key -p x");
     let id = sent[1].rsplit(' ').next().unwrap();
     for args in commands() {

@@ -130,6 +130,9 @@ pub fn broker(Capabilities { store, traffic, .. }: &Capabilities) -> Answered {
     figures.set("consumeQueueDiskRatio", ratio(store.queue_disk_usage()?));
     let [total, free] = [usage.used + usage.available, usage.available].map(size);
     figures.set("commitLogDirCapacity", format_args!("Total : {total}, Free : {free}."));
+    let retained = store.retained();
+    figures.set("remnantBytes", retained.local_bytes);
+    figures.set("archiveBytes", retained.archived_bytes);
     figures.add_sends(traffic);
     figures.add_pulls(traffic);
     figures.add_absent();

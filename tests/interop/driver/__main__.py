@@ -64,7 +64,7 @@ def main() -> int:
             if case.apogee_only:
                 print(f"skip  {case}: {case.apogee_only}")
         cases = [case for case in cases if not case.apogee_only]
-    if any(case.client.name == "mqadmin" for case in cases):
+    if arguments.server == Apogee.name or any(case.client.name == "mqadmin" for case in cases):
         os.environ["OWN_MQADMIN"] = str(apogee(arguments).bin_dir.resolve() / "mqadmin")
     return 0 if Suite(system_under_test(arguments)).run(cases) else 1
 

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from driver.s3 import S3
 from harness import (
     Apogee,
     Cluster,
@@ -24,6 +25,7 @@ class Deployment:
 
     cluster: Cluster
     groups: list[Group]
+    s3: S3 | None
 
     def group_of(self, server: Server) -> Group:
         for group in self.groups:
@@ -53,6 +55,10 @@ def perform(deployment: Deployment, action: str, name: str) -> None:
             deployment.group_of(server).await_caught_up()
         case "await-topics", Server() as server:
             deployment.group_of(server).await_topics()
+        case "kill", None if name == "s3" and deployment.s3:
+            deployment.s3.kill()
+        case "start", None if name == "s3" and deployment.s3:
+            deployment.s3.start()
         case "add", None if name == f"namesrv-{len(cluster.namesrvs)}":
             cluster.start_namesrv()
             for broker in cluster.brokers:  # Each learns of it at its next start.

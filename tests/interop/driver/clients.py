@@ -31,6 +31,7 @@ _MQADMIN = {
 _JSON_ONLY = {
     *_MQADMIN,
     *("addresses", "checklist", "crash", "failover", "popgroups", "slaves"),
+    *("archive", "rates"),
 }
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from driver import security
+from driver.actions import Deployment
+from driver.s3 import S3
 from harness import Apogee, Cluster, Config, Gateway, Group, Replication, RocketMQ
 
 MIB = 1 << 20
@@ -62,8 +64,13 @@ class Setup:
     mapped: bool = False
     # Prepares the cluster before any server starts.
     secure: Callable[[Cluster], None] | None = None
+    # Brokers with fixed roles get a controller too, for its catalog.
+    catalog: bool = False
+    # They archive to a server called s3.
+    s3: bool = False
 
-    def start(self, cluster: Cluster) -> list[Group]:
+    def start(self, cluster: Cluster) -> Deployment:
+        s3 = S3(cluster) if self.s3 else None
         cluster.gateway = Gateway() if self.mapped else None
         if self.secure:
             self.secure(cluster)
@@ -72,18 +79,20 @@ class Setup:
         else:
             for _ in range(self.namesrvs):
                 cluster.start_namesrv(self.namesrv_config)
-            if self.replication == "controller":
+            if self.replication == "controller" or self.catalog:
                 cluster.start_controllers(1)
         groups = []
         for name, own in self.brokers.items():
             config = {**_EVERY_BROKER[cluster.system.name], **self.config, **own}
+            config |= s3.broker_keys if s3 else {}
+            config |= {"controllerAddr": cluster.controller_addr} if self.catalog else {}
             if self.replication is None:
                 cluster.start_broker(name, config)
                 continue
             if self.replication == "controller" and isinstance(cluster.system, RocketMQ):
                 config["allAckInSyncStateSet"] = True  # The default in Apogee.
             groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
-        return groups
+        return Deployment(cluster, groups, s3)
 
 
 # The cases know these values: see Quick.java and quick.go.
@@ -93,6 +102,12 @@ _QUICK: Config = {
     "transactionCheckInterval": 500,
     "transactionCheckMax": 6,
     "traceTopicEnable": True,
+}
+
+# Every segment but the one being written expires at once.
+_EXPIRING: Config = {
+    "fileReservedTime": 0,
+    "deleteWhen": ";".join(f"{hour:02}" for hour in range(24)),
 }
 
 SETUPS = {
@@ -120,15 +135,18 @@ SETUPS = {
     # A transaction stays open for as long as a restart may take.
     "quick-exclusive": Setup(Use.EXCLUSIVE, config={**_QUICK, "transactionCheckMax": 1000}),
     "two-masters": Setup(Use.EXCLUSIVE, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}),
-    # Every segment but the one being written expires at once.
     "expiring": Setup(
         Use.EXCLUSIVE,
-        config={
-            "mappedFileSizeCommitLog": MIB,
-            "maxMessageSize": MIB // 2,
-            "fileReservedTime": 0,
-            "deleteWhen": ";".join(f"{hour:02}" for hour in range(24)),
-        },
+        config={**_EXPIRING, "mappedFileSizeCommitLog": MIB, "maxMessageSize": MIB // 2},
+    ),
+    "catalog": Setup(
+        Use.SHARED, config=_QUICK, brokers={"broker-a": {}, "broker-b": {}}, catalog=True
+    ),
+    "s3": Setup(
+        Use.PRIVATE,
+        config={**_EXPIRING, "cleanResourceInterval": 200, "archiveCacheSize": "1MiB"},
+        replication="controller",
+        s3=True,
     ),
     "sync-slave": Setup(Use.PRIVATE, replication="sync"),
     "async-slave": Setup(Use.PRIVATE, replication="async"),

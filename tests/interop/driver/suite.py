@@ -33,11 +33,11 @@ class Suite:
         clients = dict.fromkeys(case.client for case in cases)
         self._runners = {client: Runner(client, self._folder / client.name) for client in clients}
         try:
-            for name, setup in SETUPS.items():
+            for name in SETUPS:
                 chosen = [case for case in cases if case.setup == name]
-                if chosen and setup.use != Use.PRIVATE:
+                if chosen and not self._is_private(name):
                     self._run_setup(name, chosen)
-            if private := [case for case in cases if SETUPS[case.setup].use == Use.PRIVATE]:
+            if private := [case for case in cases if self._is_private(case.setup)]:
                 # Up to six of RocketMQ's JVMs make one cluster.
                 workers = 1 if isinstance(self._system, RocketMQ) else len(clients)
                 self._run_clients(private, workers, self._run_privately)
@@ -46,12 +46,17 @@ class Suite:
         self._summarise()
         return not self._failed
 
+    def _is_private(self, name: str) -> bool:
+        """Apogee starts so quickly that a cluster for each case beats taking turns on one."""
+        use = SETUPS[name].use
+        return use == Use.PRIVATE if isinstance(self._system, RocketMQ) else use != Use.SHARED
+
     def _run_setup(self, name: str, cases: list[Case]) -> None:
         setup = SETUPS[name]
         failed_before = len(self._failed)
         with Cluster(self._system, self._folder / name) as cluster:
             try:
-                deployment = Deployment(cluster, setup.start(cluster))
+                deployment = setup.start(cluster)
             except HarnessError as error:
                 for case in cases:
                     self._report(case, 0, str(error))
@@ -87,7 +92,7 @@ class Suite:
         began = time.monotonic()
         with Cluster(self._system, self._folder / f"{case.name}-{case.client.name}") as cluster:
             try:
-                deployment = Deployment(cluster, SETUPS[case.setup].start(cluster))
+                deployment = SETUPS[case.setup].start(cluster)
                 runner = self._runners[case.client]
                 failure = None if self._ending else runner.run(case, deployment)
             except HarnessError as error:

@@ -42,10 +42,10 @@ public final class Check {
         eventually(() -> check(System.currentTimeMillis() > millis, "the clock moves"));
     }
 
-    public static <E extends Exception> E fails(Class<E> type, Action action) {
+    public static <E extends Throwable> E fails(Class<E> type, Action action) {
         try {
             action.run();
-        } catch (Exception thrown) {
+        } catch (Exception | AssertionError thrown) {
             if (type.isInstance(thrown)) {
                 return type.cast(thrown);
             }

@@ -372,6 +372,15 @@ public final class Env implements AutoCloseable {
         return remoting.invokeSync(broker(), request, TIMEOUT_MILLIS).getCode();
     }
 
+    /** A broker that is asked for Apogee's catalog first takes the controller's newest. */
+    public void awaitCatalog(String broker) throws Exception {
+        var remoting = connection().getMQClientAPIImpl().getRemotingClient();
+        Check.eventually(() -> {
+            RemotingCommand request = RemotingCommand.createRequestCommand(7051, null);
+            Check.equal(0, remoting.invokeSync(broker, request, TIMEOUT_MILLIS).getCode());
+        });
+    }
+
     /** Does not wait: a 5.x client takes up to 3 s to stop its last thread. */
     @Override
     public void close() {

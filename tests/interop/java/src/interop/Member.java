@@ -151,6 +151,10 @@ public final class Member {
         refresh(topic);
     }
 
+    public void heartbeat() {
+        MQClientManager.getInstance().getOrCreateMQClientInstance(client).sendHeartbeatToAllBrokerWithLock();
+    }
+
     private void refresh(String name) {
         var instance = MQClientManager.getInstance().getOrCreateMQClientInstance(client);
         instance.updateTopicRouteInfoFromNameServer(name);

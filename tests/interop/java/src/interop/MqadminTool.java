@@ -47,14 +47,38 @@ public final class MqadminTool {
 
     /** Runs a command, and fails if it prints a stack trace: its exit status is always 0. */
     public static Output mqadmin(Env env, String command, String... arguments) throws Exception {
-        return run(System.getProperty("java.class.path"), env, command, arguments);
+        return run(official(System.getProperty("java.class.path")), env, command, arguments);
+    }
+
+    /** For the commands that Apogee's tool alone has. */
+    public static Output ownMqadmin(Env env, String command, String... arguments) throws Exception {
+        return run(null, env, command, arguments);
+    }
+
+    /** Creates a tenant and a namespace of one name, with this policy, and returns the name. */
+    public static String namespace(Env env, String... policy) throws Exception {
+        String name = Env.unique("space");
+        Check.eventually(() -> ownMqadmin(env, "updateTenant", "--tenant", name));
+        ownMqadmin(env, "updateNamespace", "--tenant", name, "--namespace", name);
+        ownMqadmin(env, "setPolicy", Stream.concat(Stream.of("--namespace", name), Stream.of(policy))
+                .toArray(String[]::new));
+        // A broker that is asked for the catalog catches up with it first.
+        for (String broker : env.brokers.values()) {
+            env.awaitCatalog(broker);
+        }
+        return name;
+    }
+
+    private static String official(String classPath) {
+        return Boolean.getBoolean("mqadmin.own") ? null : classPath;
     }
 
     /** The same for the commands that 5.3.3 removed. */
     public static Output aclMqadmin(Env env, String command, String... arguments) throws Exception {
-        return run(System.getProperty("acl.class.path"), env, command, arguments);
+        return run(official(System.getProperty("acl.class.path")), env, command, arguments);
     }
 
+    /** Without a class path, it is Apogee's. */
     private static Output run(String classPath, Env env, String command, String... arguments) throws Exception {
         Path home = Path.of(System.getProperty("user.home"), "mqadmin");
         Files.createDirectories(home.resolve("conf"));
@@ -64,7 +88,7 @@ public final class MqadminTool {
         Path output = home.resolve("output.txt");
 
         List<String> line = new ArrayList<>();
-        if (Boolean.getBoolean("mqadmin.own")) {
+        if (classPath == null) {
             line.add(System.getenv("OWN_MQADMIN"));
         } else {
             line.addAll(List.of("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.

@@ -4,6 +4,8 @@ import java.util.List;
 import java.util.Set;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.impl.factory.MQClientInstance;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.compression.CompressionType;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.common.protocol.body.LockBatchRequestBody;
 import org.apache.rocketmq.common.protocol.body.UnlockBatchRequestBody;
@@ -15,6 +17,9 @@ public final class Compat {
     public static final String CLUSTER_LIST_DIFFERENCE =
             "this mqadmin reads getTransferedTps, which RocketMQ 5 no longer sends";
 
+    /** Given another, this client changes the flag and still uses zlib. */
+    public static final List<CompressionType> CODECS = List.of(CompressionType.ZLIB);
+
     private Compat() {}
 
     public static SubscriptionGroupConfig groupConfig(String group) {
@@ -25,6 +30,11 @@ public final class Compat {
 
     public static void broadcast(DefaultMQPushConsumer consumer) {
         consumer.setMessageModel(MessageModel.BROADCASTING);
+    }
+
+    @SuppressWarnings("deprecation")
+    public static void compress(DefaultMQProducer producer, CompressionType codec) {
+        producer.getDefaultMQProducerImpl().setCompressType(codec);
     }
 
     /** Asks for queue locks in the name of a client, and returns those that it now holds. */

@@ -4,6 +4,8 @@ import java.util.List;
 import java.util.Set;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.impl.factory.MQClientInstance;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.compression.CompressionType;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.remoting.protocol.body.LockBatchRequestBody;
 import org.apache.rocketmq.remoting.protocol.body.UnlockBatchRequestBody;
@@ -13,6 +15,8 @@ import org.apache.rocketmq.remoting.protocol.subscription.SubscriptionGroupConfi
 /** What must be written differently for 5.x, mostly because classes moved between packages. */
 public final class Compat {
     public static final String CLUSTER_LIST_DIFFERENCE = "";
+
+    public static final List<CompressionType> CODECS = List.of(CompressionType.values());
 
     private Compat() {}
 
@@ -24,6 +28,10 @@ public final class Compat {
 
     public static void broadcast(DefaultMQPushConsumer consumer) {
         consumer.setMessageModel(MessageModel.BROADCASTING);
+    }
+
+    public static void compress(DefaultMQProducer producer, CompressionType codec) {
+        producer.setCompressType(codec);
     }
 
     /** Asks for queue locks in the name of a client, and returns those that it now holds. */

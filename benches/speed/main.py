@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import TARGET, Apogee, HarnessError, RocketMQ, System
-from speed import failover, page, report, timers
+from speed import failover, page, report, tenants, timers
 from speed.rows import CONTROLLER, REPLICATED_ROWS, ROWS, SYNC_SLAVE
 from speed.stages import Plan, run_plan, run_replicated
 from speed.subject import BROKER_JVM_FLAGS
@@ -22,6 +22,7 @@ _SECTIONS = {
     "broker": [*(row.name for row in ROWS), *timers.PARTS],
     "replication": [row.name for row in REPLICATED_ROWS],
     "failover": [fault.name for fault in failover.FAULTS],
+    "tenants": [tenants.NAME],
 }
 
 
@@ -65,6 +66,11 @@ def _measure(plan: Plan, folder: Path, target: Path | None) -> None:
         tables.append(report.failover_table(plan.faults, times))
         if target:
             page.write_failover(target, plan, tables[-1], folder)
+    if plan.floods:
+        outcomes = tenants.measure(plan.systems[0], plan.mqadmin, plan.runs, folder / "tenants")
+        tables.append(report.tenants_table(outcomes))
+        if target:
+            page.write_tenants(target, plan, tables[-1], folder)
     print("", *tables, sep="\n\n")
     if target:
         print(f"\nwrote {target}")
@@ -119,6 +125,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         timer_parts=[part for part in timers.PARTS if part in chosen],
         replicated_rows=[row for row in REPLICATED_ROWS if row.name in chosen],
         faults=[fault for fault in failover.FAULTS if fault.name in chosen],
+        floods=tenants.NAME in chosen and args.system != RocketMQ.name,
         mqadmin=apogee.bin_dir.resolve() / "mqadmin",
         runs=args.runs or (1 if args.quick else _RUNS),
         failover_runs=args.runs or _FAILOVER_RUNS,

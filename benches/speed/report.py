@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness import Apogee, RocketMQ
-from speed import failover
+from speed import failover, tenants
 from speed.rows import (
     CONTROLLER,
     CONTROLLER_LIMIT_PERCENT,
@@ -99,6 +99,17 @@ def failover_table(faults: Sequence[failover.Fault], results: failover.Results) 
             measure = f"longest run of failed sends, polling every {poll // 1000} s"
             figures = [_millis(times.outages[poll]) for times in both]
             lines.append([fault.title, measure, *figures, _ABSENT, _ABSENT])
+    return _table(lines)
+
+
+def tenants_table(outcomes: Sequence[tenants.Outcome]) -> str:
+    lines = [["Flood", "Stored a second", "Other's quiet p99", "With the flood", "Ratio", "Target"]]
+    for it in outcomes:
+        ratio, limit = it.p99 / it.quiet_p99, tenants.LIMIT_RATIO
+        target = f"at most {limit}: {_verdict(ratio <= limit)}"
+        times = [f"{_number(micros)} µs" for micros in (it.quiet_p99, it.p99)]
+        line = [it.flood.title, _number(it.stored_per_second), *times, f"{ratio:.2f}"]
+        lines.append([*line, target if it.flood.namespace == "limited" else "none"])
     return _table(lines)
 
 

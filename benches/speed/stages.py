@@ -37,6 +37,7 @@ class Plan:
     timer_parts: Sequence[str]
     replicated_rows: Sequence[Row]
     faults: Sequence[Fault]
+    floods: bool
     mqadmin: Path
     runs: int
     failover_runs: int

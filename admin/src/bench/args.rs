@@ -24,6 +24,13 @@ pub(super) enum Kind {
         #[command(flatten)]
         body: Body,
     },
+    /// The same, but go on when a limit refuses sends. Only those that are stored count
+    Flood {
+        #[command(flatten)]
+        width: Width,
+        #[command(flatten)]
+        body: Body,
+    },
     /// Pull what the topic holds, 32 messages at a time: once, or over and over until --count or
     /// --duration is reached
     Pull {

@@ -114,7 +114,8 @@ pub async fn measure(client: &Client, args: Args) -> Result<Report, Error> {
 
 fn load(workload: &Kind, run: &Run, alongside: Option<&Run>) -> Result<Report, Error> {
     match *workload {
-        Kind::Send { width, body } => send::run(run, width, body),
+        Kind::Send { width, body } => send::run(run, width, body, false),
+        Kind::Flood { width, body } => send::run(run, width, body, true),
         Kind::Pull { width } => pull::run(run, width),
         Kind::Receipt { body, pause } => receipt::run(run, body, pause),
         Kind::Pop { width, invisible } => pop::run(run, width, invisible),

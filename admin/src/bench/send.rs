@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use apogee_remoting::frame::Frame;
+use apogee_remoting::{frame::Frame, protocol::status};
 
 use super::args::{Body, Width};
 use super::message::Message;
@@ -20,11 +20,13 @@ pub struct Sender<'a> {
     /// The sends so far, by broker.
     turns: Vec<usize>,
     pub tally: Tally,
+    /// Whether a send that is shed is tried again.
+    floods: bool,
 }
 
-pub fn run(run: &Run, width: Width, body: Body) -> Result<Report, Error> {
+pub fn run(run: &Run, width: Width, body: Body, floods: bool) -> Result<Report, Error> {
     let mut pipeline = run.connect_senders(width, body)?;
-    let mut sender = Sender::new(run, Message::new(body.size));
+    let mut sender = Sender { floods, ..Sender::new(run, Message::new(body.size)) };
     pipeline.complete(&mut sender)?;
     Ok(sender.tally.finish())
 }
@@ -50,7 +52,7 @@ impl<'a> Sender<'a> {
     }
 
     fn with_tally(run: &'a Run, message: Message, tally: Tally) -> Self {
-        Self { run, message, turns: vec![0; run.brokers.len()], tally }
+        Self { run, message, turns: vec![0; run.brokers.len()], tally, floods: false }
     }
 }
 
@@ -66,6 +68,10 @@ impl Workload for Sender<'_> {
     }
 
     fn reply(&mut self, _: Slot, reply: &Frame, timing: Timing) -> Result<(), Error> {
+        if self.floods && reply.head().code == status::UNAVAILABLE {
+            self.tally.give_back(1);
+            return Ok(());
+        }
         stock::expect_success("send", reply)?;
         self.tally.record(1, self.message.body.len(), timing.sent_at, timing.received_at);
         Ok(())

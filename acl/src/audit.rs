@@ -54,7 +54,8 @@ pub fn detail(Request { fields, body, .. }: &Request<'_>) -> String {
         }
     }
     if body.starts_with(b"{") {
-        detail += &short(body);
+        // A change to the catalog may hold one, after its key.
+        detail += short(body).split_inclusive("secretKey").next().unwrap_or_default();
     }
     detail.trim_end().into()
 }

@@ -164,7 +164,8 @@ impl Caller {
                 (account.topics.on(topic) != Default::default(), "PUB or SUB", "topic", topic)
             }
         };
-        if account.namespaces.is_some() && !self.may_enter(namespace_of(name)) {
+        let is_tool = matches!(need, Need::Group(GroupName::TOOLS));
+        if !is_tool && account.namespaces.is_some() && !self.may_enter(namespace_of(name)) {
             return Err(self.refuse(Denial::Confined(format!("{:.255}", namespace_of(name)))));
         }
         let lacks = || Denial::Lacks { grant, kind, name: format!("{name:.255}") };

@@ -26,6 +26,7 @@ mod front;
 mod groups;
 mod lifetimes;
 mod limits;
+mod links;
 mod members;
 mod parts;
 mod pop;

@@ -15,6 +15,7 @@ use crate::{
     config::BrokerConfig,
     groups::{Groups, Holders, Locks, Offsets},
     lifetimes::Lifetimes,
+    links::Links,
     members::{ConnectionId, Members},
     pop::Pops,
     produce::Produce,
@@ -45,9 +46,11 @@ pub struct Capabilities {
     pub routes: Arc<Routes>,
     pub groups: Arc<Groups>,
     pub offsets: Arc<Offsets>,
+    pub holders: Arc<Holders>,
     pub locks: Locks,
     pub members: Arc<Members>,
-    pub produce: Produce,
+    pub produce: Arc<Produce>,
+    pub links: Arc<Links>,
     pub pulls: Arc<Pulls>,
     pub pops: Arc<Pops>,
     pub retries: Arc<Retries>,
@@ -82,6 +85,7 @@ impl Capabilities {
             holders.clone(),
             traffic.clone(),
             role.clone(),
+            node.clone(),
         ));
         let pulls = Arc::new(Pulls::new(
             store.clone(),
@@ -100,6 +104,26 @@ impl Capabilities {
             traffic.clone(),
             delays.clone(),
         ));
+        let produce = Arc::new(Produce::new(
+            store.clone(),
+            topics.clone(),
+            holders.clone(),
+            lifetimes.clone(),
+            traffic.clone(),
+            &config,
+        ));
+        let timers = Arc::new(Timers::new(store.clone(), traffic.clone(), delays.clone()));
+        let links = Links {
+            store: store.clone(),
+            config: config.clone(),
+            topics: topics.clone(),
+            groups: groups.clone(),
+            holders: holders.clone(),
+            produce: produce.clone(),
+            timers: timers.clone(),
+            lifetimes: lifetimes.clone(),
+            traffic: traffic.clone(),
+        };
         let registration = RegistrarConfig {
             name_servers: config.namesrv_addr.clone(),
             cluster: config.broker_cluster_name.clone(),
@@ -113,14 +137,8 @@ impl Capabilities {
         };
         Self {
             routes: Arc::new(Routes::new(registration)),
-            produce: Produce::new(
-                store.clone(),
-                topics.clone(),
-                holders,
-                lifetimes.clone(),
-                traffic.clone(),
-                &config,
-            ),
+            produce,
+            links: links.into(),
             pops: Arc::new(Pops::new(
                 store.clone(),
                 topics.clone(),
@@ -128,9 +146,9 @@ impl Capabilities {
                 pulls.clone(),
                 retries.clone(),
                 traffic.clone(),
-                delays.clone(),
+                delays,
             )),
-            timers: Arc::new(Timers::new(store.clone(), traffic.clone(), delays)),
+            timers,
             transactions: Arc::new(Transactions::new(
                 store.clone(),
                 members.clone(),
@@ -150,6 +168,7 @@ impl Capabilities {
             topics,
             groups,
             offsets,
+            holders,
             members,
             pulls,
             retries,

@@ -157,7 +157,7 @@ impl Run {
         tasks.spawn(parts.topics.clone().keep_up_with_the_master(parts.role.clone()));
         tasks.spawn(parts.catalog.clone().keep_following(parts.role.clone()));
         tasks.spawn(parts.topics.clone().keep_up_with_the_catalog());
-        tasks.spawn(parts.lifetimes.clone().keep_tending());
+        tasks.spawn(parts.lifetimes.clone().keep_tending(parts.topics.changes()));
         let (enabled, store) =
             (parts.config.notify_consumer_ids_changed_enable, parts.store.clone());
         tasks.spawn(parts.members.clone().keep_notifying(move |group| {

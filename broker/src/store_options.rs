@@ -33,7 +33,7 @@ pub fn store_options(config: &BrokerConfig, host: SocketAddr) -> Options {
         flush_every: config.flush_interval_commit_log,
         retention: Retention {
             // Until the catalog says which topics are retained.
-            outlives: None,
+            is_decided: false,
             force_percent: config
                 .clean_file_forcibly_enable
                 .then_some(config.disk_space_clean_forcibly_ratio),

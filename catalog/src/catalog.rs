@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::{
-    NameError, NamespaceName, TenantName, TopicName,
+    ClusterName, NameError, NamespaceName, TenantName, TopicName,
     config::syntax::{NAME, Syntax},
     namespace_of,
 };
 use serde::Serialize;
 
-use crate::{Policy, PolicyError, Schema};
+use crate::{Policy, PolicyError, Remote, RemoteError, Schema};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum CatalogError {
@@ -23,6 +23,14 @@ pub enum CatalogError {
     NotForTopics(&'static str),
     #[error("{0:?} is no cluster's name or access key: expected up to 127 bytes without spaces")]
     Listed(String),
+    #[error(
+        "the replicationClusters of {level} name {cluster}, which the allowedClusters of tenant {tenant} lack"
+    )]
+    NotAllowed { level: String, cluster: ClusterName, tenant: TenantName },
+    #[error("{0} holds a group's retries or dead letters, which stay in their cluster")]
+    NotReplicable(TopicName),
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
     #[error("the entry {0:?} is malformed")]
     Malformed(String),
     #[error(transparent)]
@@ -36,6 +44,7 @@ pub struct Catalog {
     pub tenants: BTreeMap<TenantName, Tenant>,
     pub namespaces: BTreeMap<NamespaceName, Namespace>,
     pub topics: BTreeMap<TopicName, Topic>,
+    pub remotes: BTreeMap<ClusterName, Remote>,
     /// Clients that are still connected must not create their topics and groups again.
     pub deleted: BTreeSet<NamespaceName>,
 }
@@ -77,6 +86,14 @@ pub struct Setting {
     pub origin: Origin,
 }
 
+/// A cluster's place in the `replicationClusters` of a namespace or topic.
+pub struct Listing<'a> {
+    /// Such as `topic orders`.
+    pub level: String,
+    pub namespace: &'a str,
+    pub cluster: &'a ClusterName,
+}
+
 impl Tenant {
     pub fn allows(&self, cluster: &str) -> bool {
         self.allowed_clusters.is_empty() || self.allowed_clusters.contains(cluster)
@@ -108,7 +125,31 @@ impl Catalog {
         self.topics.iter().try_for_each(|(name, topic)| {
             self.namespace(namespace_of(name))?;
             let misplaced = topic.policy.values().find(|it| Policy::NAMESPACE_KEYS.contains(&it.0));
+            if name.belongs_to_a_group() && topic.policy.clusters().next().is_some() {
+                return Err(CatalogError::NotReplicable(name.clone()));
+            }
             misplaced.map_or(Ok(()), |(key, _)| Err(CatalogError::NotForTopics(key)))
+        })?;
+        self.remotes.iter().try_for_each(|(name, remote)| remote.check(name))?;
+        self.listings().try_for_each(|Listing { level, namespace, cluster }| {
+            let (tenant, cluster) = (self.namespace(namespace)?.tenant.clone(), cluster.clone());
+            let is_allowed = self.tenant(&tenant)?.allows(&cluster);
+            if is_allowed {
+                Ok(())
+            } else {
+                Err(CatalogError::NotAllowed { level, cluster, tenant })
+            }
+        })
+    }
+
+    pub fn listings(&self) -> impl Iterator<Item = Listing<'_>> {
+        let namespaces =
+            self.namespaces.iter().map(|(name, it)| ("namespace", &**name, &**name, &it.policy));
+        let topics =
+            self.topics.iter().map(|(name, it)| ("topic", &**name, namespace_of(name), &it.policy));
+        namespaces.chain(topics).flat_map(|(kind, name, namespace, policy)| {
+            let level = move || format!("{kind} {name}");
+            policy.clusters().map(move |cluster| Listing { level: level(), namespace, cluster })
         })
     }
 
@@ -132,14 +173,11 @@ impl Catalog {
     }
 
     /// What a topic takes from its namespace. A group's own topics must take every failed message,
-    /// and a dead letter waits for a person.
+    /// and hold messages of topics with any `ttl`.
     pub fn inherited(topic: &TopicName, namespace: &Policy) -> Policy {
         let mut policy = namespace.clone();
         if topic.belongs_to_a_group() {
-            (policy.backlog_quota, policy.publish_rate) = (None, None);
-        }
-        if topic.is_dead_letter() {
-            policy.ttl = None;
+            (policy.backlog_quota, policy.ttl, policy.replication_clusters) = (None, None, None);
         }
         policy
     }

@@ -8,6 +8,8 @@
 //! | `namespace NAME KEY`, `topic NAME KEY` | The value of a policy key |
 //! | `schema TOPIC VERSION` | `json` or `avro`, a space, and the definition. `VERSION` has 3 digits |
 //! | `deleted NAMESPACE` | Empty |
+//! | `remote NAME` | Its name servers |
+//! | `remote NAME FIELD` | The value of another of its fields |
 //!
 //! Two changes conflict only if they touch one entry, and a release leaves alone the entries that
 //! it does not know.
@@ -16,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::namespace_of;
 
-use crate::{Catalog, CatalogError, Policy, Schema};
+use crate::{Catalog, CatalogError, Policy, Schema, Secret};
 
 pub type Entries = BTreeMap<String, String>;
 
@@ -85,10 +87,21 @@ impl Catalog {
                 });
                 schemas.push(schema.ok_or_else(|| CatalogError::Malformed(format!("{key:.300}")))?);
             }
+            ["remote", name, field] => {
+                self.remotes.entry(name.parse()?).or_default().set(field, value)
+            }
             ["deleted", name, ""] => drop(self.deleted.insert(name.parse()?)),
             _ => {}
         }
         Ok(())
+    }
+
+    /// The entries as operators may see them.
+    pub fn shown_entries(&self) -> Entries {
+        let mut entries = self.entries();
+        let secrets = entries.iter_mut().filter(|(key, _)| Secret::is_in(key));
+        secrets.for_each(|(_, secret)| *secret = Secret::HIDDEN.into());
+        entries
     }
 
     pub fn entries(&self) -> Entries {
@@ -113,6 +126,10 @@ impl Catalog {
                 entries
                     .insert(format!("schema {name} {version:03}"), format!("{kind} {definition}"));
             }
+        }
+        for (name, remote) in &self.remotes {
+            entries.insert(format!("remote {name}"), remote.namesrv.clone());
+            entries.extend(remote.fields().map(|(key, it)| (format!("remote {name} {key}"), it)));
         }
         entries.extend(self.deleted.iter().map(|name| (format!("deleted {name}"), String::new())));
         entries

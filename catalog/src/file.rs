@@ -5,11 +5,11 @@ use std::{
     ops::Range,
 };
 
-use apogee_common::{NamespaceName, TenantName, TopicName};
+use apogee_common::{ClusterName, NamespaceName, TenantName, TopicName};
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 
-use crate::{Catalog, Namespace, Policy, Schema, Tenant, Topic};
+use crate::{Catalog, Namespace, Policy, Remote, Schema, Tenant, Topic};
 
 /// Twice what a catalog may hold, for comments and layout.
 pub const MAX_FILE_LEN: u64 = 16 << 20;
@@ -31,6 +31,8 @@ struct File<V> {
     namespaces: BTreeMap<NamespaceName, NamespaceTable<V>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     topics: BTreeMap<TopicName, TopicTable<V>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    remotes: BTreeMap<ClusterName, Remote>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -101,6 +103,7 @@ impl Catalog {
             tenants: tenants.collect(),
             namespaces: namespaces.collect::<Result<_, Fault>>()?,
             topics: topics.collect::<Result<_, Fault>>()?,
+            remotes: file.remotes,
             deleted: BTreeSet::new(),
         })
     }
@@ -108,7 +111,7 @@ impl Catalog {
     /// What the file holds, for whoever wants it in another notation.
     pub fn as_file(&self) -> impl Serialize + use<> {
         let values = |policy: &Policy| policy.values().map(|(key, it)| (key.into(), it)).collect();
-        let Self { tenants, namespaces, topics, .. } = self.clone();
+        let Self { tenants, namespaces, topics, remotes, .. } = self.clone();
         let tenants = tenants.into_iter().map(|(name, it)| {
             (name, TenantTable { allowed_clusters: it.allowed_clusters, admin_keys: it.admin_keys })
         });
@@ -122,6 +125,7 @@ impl Catalog {
             tenants: tenants.collect(),
             namespaces: namespaces.collect(),
             topics: topics.collect(),
+            remotes,
         }
     }
 

@@ -1,10 +1,13 @@
 //! The keys that a topic or a namespace may set. `docs/tenants.md` describes them for operators.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use apogee_common::config::syntax::{Choice, Expected, FLAG, Number, Syntax};
+use apogee_common::{
+    ClusterName,
+    config::syntax::{Choice, Expected, FLAG, Number, Syntax},
+};
 
-use crate::units::{Limit, PerSecond, Positive, Quota, Rate, Size, SizeOrAge, Time};
+use crate::units::{Clusters, Limit, PerSecond, Positive, Quota, Rate, Size, SizeOrAge, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
@@ -60,7 +63,7 @@ macro_rules! keys {
 
             /// With the values of the level above for the keys that are not set here.
             pub fn or(&self, above: &Self) -> Self {
-                Self { $($field: self.$field.or(above.$field),)* }
+                Self { $($field: self.$field.as_ref().or(above.$field.as_ref()).cloned(),)* }
             }
         }
     };
@@ -78,6 +81,9 @@ keys! {
     "autoCreateGroup" => auto_create_group: bool, FLAG;
     "maxTopics" => max_topics: Option<u32>, Limit(Number(0..=u32::MAX));
     "schemaValidation" => schema_validation: bool, FLAG;
+    "replicationClusters" => replication_clusters: BTreeSet<ClusterName>, Clusters;
+    "replicatorRate" => replicator_rate: Option<Rate>, Limit(PerSecond);
+    "replicateSubscriptions" => replicate_subscriptions: bool, FLAG;
 }
 
 impl Policy {
@@ -112,11 +118,18 @@ impl Policy {
             auto_create_group: Some(creates_groups),
             max_topics: Some(None),
             schema_validation: Some(false),
+            replication_clusters: Some(BTreeSet::new()),
+            replicator_rate: Some(None),
+            replicate_subscriptions: Some(false),
         }
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterName> {
+        self.replication_clusters.iter().flatten()
     }
 
     /// Whether it takes the place of the log's expiry.
     pub fn has_retention(&self) -> bool {
-        self.retention_time.is_some() || self.retention_size.flatten().is_some()
+        self.retention_time.is_some() || self.retention_size.is_some()
     }
 }

@@ -1,12 +1,16 @@
 //! Values as people spell them: `7d`, `30MiB`, `200/s`.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use apogee_common::config::syntax::{Expected, Syntax};
+use apogee_common::{
+    ClusterName,
+    config::syntax::{Expected, Syntax},
+};
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
 
 const UNLIMITED: &str = "unlimited";
+const NONE: &str = "none";
 
 /// In the largest unit that loses nothing. The last unit must be 1.
 fn exactly(amount: u64, units: &[(u64, &str)]) -> String {
@@ -156,6 +160,22 @@ impl Syntax<Quota> for SizeOrAge {
     }
 }
 
+/// Names joined by commas, or the word for none.
+pub struct Clusters;
+
+impl Syntax<BTreeSet<ClusterName>> for Clusters {
+    fn parse(&self, text: &str) -> Result<BTreeSet<ClusterName>, Expected> {
+        let names = text.split(',').filter(|_| !text.eq_ignore_ascii_case(NONE));
+        let names: Result<_, _> = names.map(|name| name.trim().parse()).collect();
+        names.map_err(|_| format!("the names of clusters joined by commas, or {NONE}"))
+    }
+
+    fn show(&self, names: &BTreeSet<ClusterName>) -> String {
+        let joined = Vec::from_iter(names.iter().map(ClusterName::as_str)).join(",");
+        if names.is_empty() { NONE.into() } else { joined }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,6 +199,7 @@ mod tests {
         check(PerSecond, &rates, &["200", "0/s", "1/m", "1/s,2/s", "1.5/s", "10k/s", "1/s,"]);
         let quotas = [("10m", "10m"), ("10MB", "10MB"), ("2h,1GiB", "1GiB,2h")];
         check(SizeOrAge, &quotas, &["10M", "0", "0s", "1h,2h"]);
+        check(Clusters, &[("west, east", "east,west"), ("None", "none")], &["", "a,", "a;b"]);
         check(Limit(Positive(Time)), &[("Unlimited", "unlimited")], &["0s", "none"]);
     }
 }

@@ -97,12 +97,12 @@ fn an_avro_version_must_read_all_earlier_ones_and_their_bodies_still_fit() {
     assert_eq!(Schema::check(&versions, 0), Ok(()));
     assert_eq!([&b"\x02"[..], b"\x02\x02a"].map(|body| verdict(&versions, body)), ["fits"; 2]);
     for (next, cause) in [
+        (note(r#""type":"string""#), "version 1 wrote, at /note: a new field needs a default"),
         (
-            note(r#""type":"string""#),
-            "version 1 wrote: Field 'note' in reader schema must have a default",
+            note(r#""type":"int","default":0"#),
+            "version 2 wrote, at /note: it cannot take the earlier String",
         ),
-        (note(r#""type":"int","default":0"#), "version 2 wrote: Field 'note'"),
-        (record(r#"{"name":"id","type":"string"}"#), "Field 'id'"),
+        (record(r#"{"name":"id","type":"string"}"#), "at /id"),
         (schema("{}"), "the topic's schema is avro"),
         (record(r#"{"name":"id","type":"Unknown"}"#), "not valid as avro"),
     ] {
@@ -111,4 +111,46 @@ fn an_avro_version_must_read_all_earlier_ones_and_their_bodies_still_fit() {
     }
     let narrowed = [note(r#""type":["null","string"]"#), note(r#""type":"string""#)];
     assert!(matches!(Schema::check(&narrowed, 1), Err(SchemaError::Incompatible { .. })));
+}
+
+#[test]
+fn avro_types_are_compared_by_what_their_names_stand_for() {
+    let named = |kind| {
+        format!(r#"{{"type":"record","name":"A","fields":[{{"name":"x","type":"{kind}"}}]}}"#)
+    };
+    let field = |name, kind: &str| format!(r#"{{"name":"{name}","type":{kind}}}"#);
+    let optional =
+        |kind| format!(r#"{{"name":"n","type":["null",{}],"default":null}}"#, named(kind));
+    let first = record(&[field("a", &named("int")), field("c", r#""A""#)].join(","));
+    let check = |fields: [String; 2]| Schema::check(&[first.clone(), record(&fields.join(","))], 1);
+    assert_eq!(check([field("c", &named("long")), field("a", r#""A""#)]), Ok(()));
+    assert_eq!(check([optional("int"), field("c", r#""A""#)]), Ok(()));
+    let error = check([optional("string"), field("c", r#""A""#)]).unwrap_err().to_string();
+    assert!(error.ends_with("at /c/x: it cannot take the earlier Int"), "{error}");
+    let list = record(r#"{"name":"next","type":["null","Order"]}"#);
+    assert_eq!(Schema::check(&[list.clone(), list], 1), Ok(()));
+}
+
+#[test]
+fn no_json_schema_or_body_overflows_the_stack() {
+    let nested = |levels| ["[".repeat(levels), "]".repeat(levels)].concat().into_bytes();
+    assert_eq!(verdict(&[schema(r##"{"items":{"$ref":"#"}}"##)], &nested(127)), "fits");
+    let chain = |len| {
+        let links =
+            (0..len).map(|n| format!(r##""{n}":{{"allOf":[{{"$ref":"#/$defs/{}"}}]}},"##, n + 1));
+        let end = format!(r##""{len}":{{"minItems":1,"items":{{"$ref":"#"}}}}"##);
+        [schema(&format!(
+            r##"{{"$ref":"#/$defs/0","$defs":{{{}{end}}}}}"##,
+            String::from_iter(links)
+        ))]
+    };
+    assert!(verdict(&chain(1000), &nested(3)).starts_with("at /0/0: minimum 1 items"));
+    assert!(verdict(&chain(1000), &nested(100)).contains("nested too deeply"));
+    assert!(Schema::check(&chain(2500), 0).unwrap_err().to_string().contains("over 4000"));
+}
+
+#[test]
+fn of_several_choices_the_one_that_nearly_fits_names_the_field() {
+    let either = r#"{"properties":{"v":{"anyOf":[{"type":"null"},{"properties":{"n":{"type":"number"}}}]}}}"#;
+    assert!(verdict(&[schema(either)], br#"{"v":{"n":"x"}}"#).starts_with("at /v/n: want number"));
 }

@@ -1,10 +1,11 @@
-//! The calls that read and change the catalog, and those that find what is left over.
+//! The calls that read and change the catalog, and those that look at what it brings about.
 
 use apogee_remoting::{
     json,
     protocol::{
         catalog::{CatalogNews, CatalogView, ChangeCatalog, PutCatalog, WatchCatalog},
         code,
+        links::{GetLinks, LinkStatus},
         orphans::{FindOrphans, Orphans},
     },
 };
@@ -18,6 +19,10 @@ impl Broker<'_> {
 
     pub async fn change_catalog(self, request: &ChangeCatalog) -> Result<(), Error> {
         self.0.order(code::CHANGE_CATALOG, &(), &json::to_vec(request)).await
+    }
+
+    pub async fn links(self, request: &GetLinks) -> Result<Vec<LinkStatus>, Error> {
+        self.0.json(code::GET_LINKS, request).await
     }
 
     pub async fn orphans(self, request: &FindOrphans, cleans: bool) -> Result<Orphans, Error> {

@@ -13,7 +13,9 @@ pub mod sql;
 
 pub use histogram::Histogram;
 pub use message_id::{MessageId, MessageIdError};
-pub use name::{GroupName, NameError, NamespaceName, TenantName, TopicName, namespace_of};
+pub use name::{
+    ClusterName, GroupName, NameError, NamespaceName, TenantName, TopicName, namespace_of,
+};
 pub use position::{LogOffset, QueueId, QueueOffset, Timestamp};
 pub use settings::{GroupSettings, Permission, TopicSettings};
 

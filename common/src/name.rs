@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 const RETRY_PREFIX: &str = "%RETRY%";
 const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 const SYSTEM_PREFIX: &str = "apogee_sys_";
+const JOURNAL_PREFIX: &str = "apogee_sys_held_";
 /// The namespace of names without a prefix, and its tenant.
 const DEFAULT: &str = "default";
 
 const MAX_OWNER_LEN: usize = 64;
 const MAX_TOPIC_LEN: usize = 127;
-/// Retry and dead-letter topics embed other names, so they may be longer.
+/// Retry topics, dead-letter topics and journals embed other names, so they may be longer.
 const MAX_DERIVED_TOPIC_LEN: usize = 255;
 /// RocketMQ 4.x allows 255, but such a group could have no retry topic.
 const MAX_GROUP_LEN: usize = MAX_DERIVED_TOPIC_LEN - RETRY_PREFIX.len();
@@ -91,6 +92,7 @@ name!(TopicName, "topic", topic_limit, b"%|_-");
 name!(GroupName, "group", |_| MAX_GROUP_LEN, b"%|_-");
 name!(NamespaceName, "namespace", |_| MAX_OWNER_LEN, b"|_-");
 name!(TenantName, "tenant", |_| MAX_OWNER_LEN, b"|_-");
+name!(ClusterName, "cluster", |_| MAX_TOPIC_LEN, b"|_-.");
 
 /// The namespace that a topic or group is in: the prefix that clients add, if there is one.
 #[inline]
@@ -113,7 +115,7 @@ impl Default for TenantName {
 }
 
 fn topic_limit(name: &str) -> usize {
-    if name.starts_with(RETRY_PREFIX) || name.starts_with(DEAD_LETTER_PREFIX) {
+    if [RETRY_PREFIX, DEAD_LETTER_PREFIX, JOURNAL_PREFIX].iter().any(|it| name.starts_with(it)) {
         MAX_DERIVED_TOPIC_LEN
     } else {
         MAX_TOPIC_LEN
@@ -133,6 +135,17 @@ impl TopicName {
         self.starts_with(SYSTEM_PREFIX)
     }
 
+    /// The name of the topic's journal, which holds its delayed messages for other clusters.
+    pub fn journal(&self) -> Result<Self, NameError> {
+        format!("{JOURNAL_PREFIX}{self}").parse()
+    }
+
+    /// The topic whose journal this is.
+    #[inline]
+    pub fn journaled_by(journal: &str) -> Option<&str> {
+        journal.strip_prefix(JOURNAL_PREFIX)
+    }
+
     /// The group whose retries this topic holds.
     pub fn retry_group(&self) -> Option<&str> {
         Self::retry_group_of(self)
@@ -149,13 +162,32 @@ impl TopicName {
 
     /// Whether it holds retries or dead letters.
     pub fn belongs_to_a_group(&self) -> bool {
-        self.retry_group().is_some() || self.is_dead_letter()
+        self.group_part().is_some()
+    }
+
+    /// What follows the prefix of such a topic.
+    pub fn group_part(&self) -> Option<&str> {
+        self.retry_group().or_else(|| self.strip_prefix(DEAD_LETTER_PREFIX))
     }
 }
 
 impl GroupName {
     /// The group that every broker has for tools to read with.
     pub const TOOLS: &str = "TOOLS_CONSUMER";
+
+    /// A name under which the broker keeps a place in queues for itself. No client may use one.
+    /// `purpose` may hold a [`ClusterName`], and a few words beside it.
+    pub fn system(purpose: fmt::Arguments<'_>) -> Self {
+        Self(format!("{SYSTEM_PREFIX}{}", purpose.to_string().replace('.', "%")).into())
+    }
+
+    pub fn purpose(&self) -> Option<String> {
+        self.strip_prefix(SYSTEM_PREFIX).map(|purpose| purpose.replace('%', "."))
+    }
+
+    pub fn is_system(&self) -> bool {
+        self.starts_with(SYSTEM_PREFIX)
+    }
 
     pub fn retry_topic(&self) -> TopicName {
         TopicName(format!("{RETRY_PREFIX}{self}").into())

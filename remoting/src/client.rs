@@ -91,6 +91,12 @@ struct Calls {
     closed: Option<Closed>,
 }
 
+impl Calls {
+    fn reason(&self) -> Closed {
+        self.closed.clone().unwrap_or(Closed::ByServer)
+    }
+}
+
 /// Dropping it closes the socket.
 pub struct Connection {
     calls: Arc<Mutex<Calls>>,
@@ -124,19 +130,29 @@ impl Connection {
     ) -> Result<Response, CallError> {
         let call = async {
             let _turn = self.turns.acquire().await;
-            let mut call = self.begin()?;
-            let mut frame = Vec::new();
-            Outgoing::new(Head::request(code, call.opaque), header).write(body, &mut frame);
-            if frame.len() <= MAX_FRAME_LEN {
-                self.dialer.sign(&mut frame, 0);
-            }
-            if frame.len() > MAX_FRAME_LEN {
-                return Err(CallError::TooLong(frame.len()));
-            }
-            self.outgoing.send(frame).await.map_err(|_| self.reason())?;
-            Ok((&mut call.reply).await.map_err(|_| self.reason())?)
+            self.start(code, header, body).await?.reply().await
         };
         timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))?
+    }
+
+    /// Returns once the request has its place in the order of sending. The caller bounds the time,
+    /// and the number of such calls.
+    pub async fn start<'h>(
+        &self,
+        code: i32,
+        header: &impl Header<'h>,
+        body: &[u8],
+    ) -> Result<Call, CallError> {
+        let (call, mut frame) = (self.begin()?, Vec::new());
+        Outgoing::new(Head::request(code, call.opaque), header).write(body, &mut frame);
+        if frame.len() <= MAX_FRAME_LEN {
+            self.dialer.sign(&mut frame, 0);
+        }
+        if frame.len() > MAX_FRAME_LEN {
+            return Err(CallError::TooLong(frame.len()));
+        }
+        self.outgoing.send(frame).await.map_err(|_| self.reason())?;
+        Ok(call)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -150,10 +166,10 @@ impl Connection {
     }
 
     fn reason(&self) -> Closed {
-        self.calls.lock().closed.clone().unwrap_or(Closed::ByServer)
+        self.calls.lock().reason()
     }
 
-    fn begin(&self) -> Result<Call<'_>, Closed> {
+    fn begin(&self) -> Result<Call, Closed> {
         let mut calls = self.calls.lock();
         if let Some(reason) = &calls.closed {
             return Err(reason.clone());
@@ -161,7 +177,7 @@ impl Connection {
         let (opaque, (sender, reply)) = (calls.last_opaque.wrapping_add(1), oneshot::channel());
         calls.last_opaque = opaque;
         calls.waiting.insert(opaque, sender);
-        Ok(Call { calls: &self.calls, opaque, reply })
+        Ok(Call { calls: self.calls.clone(), opaque, reply })
     }
 }
 
@@ -171,14 +187,20 @@ impl Drop for Connection {
     }
 }
 
-/// An entry in [`Calls::waiting`], which goes however the call ends.
-struct Call<'a> {
-    calls: &'a Mutex<Calls>,
+/// A request that awaits its reply. It is forgotten however it ends.
+pub struct Call {
+    calls: Arc<Mutex<Calls>>,
     opaque: i32,
     reply: oneshot::Receiver<Response>,
 }
 
-impl Drop for Call<'_> {
+impl Call {
+    pub async fn reply(mut self) -> Result<Response, CallError> {
+        Ok((&mut self.reply).await.map_err(|_| self.calls.lock().reason())?)
+    }
+}
+
+impl Drop for Call {
     fn drop(&mut self) {
         self.calls.lock().waiting.remove(&self.opaque);
     }

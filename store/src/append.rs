@@ -152,14 +152,33 @@ impl Appender<'_> {
         draft: &Draft<'_>,
         changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
     ) -> Result<Placement, WriteError> {
-        // A timer whose copy is too large could never fire, and would hold up all later ones.
-        let limit = MAX_RECORD_LEN.min(Tail::capacity(&self.store.log) as usize);
-        within(draft.size(self.store.host), limit - DELIVERY_ROOM)?;
-        within(draft.properties.len() + draft.topic.len(), MAX_PROPERTIES_LEN - DELIVERY_ROOM)?;
+        self.check_deliverable(draft)?;
         self.carrying(draft, Some(draft.topic), changes, |log, draft| {
             let draft = Draft { topic: TopicName::HELD, ..draft };
             log.admit(&[draft]).map(|()| log.write(&draft, QueueOffset(0)))
         })
+    }
+
+    /// The same for a timer, or the recall of one, that other clusters must learn of. It goes into
+    /// the topic's journal if there is one.
+    pub fn hold_openly(
+        &mut self,
+        topic: &TopicName,
+        draft: &Draft<'_>,
+        changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
+    ) -> Result<Placement, WriteError> {
+        let Some(journal) = self.store.journal(topic) else { return self.hold(draft, changes) };
+        self.check_deliverable(draft)?;
+        let queue = journal.queue(draft.queue).ok_or(WriteError::NoQueue)?;
+        self.copy(draft.prepared_offset, queue, &Draft { topic: &journal.name, ..*draft }, changes)
+    }
+
+    /// A timer whose copy is too large could never fire, and would hold up all later ones.
+    fn check_deliverable(&self, draft: &Draft<'_>) -> Result<(), WriteError> {
+        let limit = MAX_RECORD_LEN.min(Tail::capacity(&self.store.log) as usize);
+        within(draft.size(self.store.host), limit - DELIVERY_ROOM)?;
+        within(draft.properties.len() + draft.topic.len(), MAX_PROPERTIES_LEN - DELIVERY_ROOM)
+            .map(drop)
     }
 
     /// Appends to `queue` a copy of the record at `source`, together with `changes`.

@@ -3,6 +3,10 @@
 //! A delayed or half message is *held*: its record is on [`TopicName::HELD`]. Delivering it, like
 //! moving a message to or from a dead-letter topic, is one record, the copy, which also carries
 //! the changes that end the wait. So no crash can leave one without the other.
+//!
+//! A topic that is copied to other clusters has a *journal*: a hidden topic with the same queues.
+//! Its delayed messages are held there instead, and their recalls noted, so that both can be read
+//! in order.
 
 use apogee_common::{
     LogOffset, TopicName,
@@ -11,7 +15,7 @@ use apogee_common::{
 };
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
-use crate::{Change, Entry, Timer, state::UnknownRecord};
+use crate::{Change, Entry, Origin, Timer, state::UnknownRecord};
 
 /// A list of changes, in `postcard`'s encoding and then Base64.
 const CHANGES: &[u8] = b"__APOGEE_STEP";
@@ -46,7 +50,34 @@ impl Located for Timer {
 /// The topic that a held record is meant for, or `None` for any other record.
 pub fn held_for<'a>(record: &Record<'a>) -> Option<&'a str> {
     let topic = record.properties.get(TOPIC).filter(|_| record.topic == TopicName::HELD);
-    str::from_utf8(topic?).ok()
+    topic.map_or(TopicName::journaled_by(record.topic), |topic| str::from_utf8(topic).ok())
+}
+
+/// The topic under which a record is indexed.
+#[inline]
+pub(crate) fn indexed_as<'a>(record: &Record<'a>) -> &'a str {
+    TopicName::journaled_by(record.topic).map_or(record.topic, |_| TopicName::HELD)
+}
+
+/// It spares most records a search of their properties.
+#[inline]
+pub(crate) fn may_carry(record: &Record<'_>) -> bool {
+    record.prepared_offset != LogOffset(0) || TopicName::journaled_by(record.topic).is_some()
+}
+
+/// The changes of a copy or of a record in a journal, which this store has applied.
+#[inline]
+pub fn carried(record: &Record<'_>) -> Vec<Change> {
+    may_carry(record).then(|| changes_in(record.properties).ok()).flatten().unwrap_or_default()
+}
+
+/// `None` for a message that is known by its place in its queue here.
+#[inline]
+pub fn origin_of(record: &Record<'_>) -> Option<Origin> {
+    carried(record).into_iter().find_map(|change| match change {
+        Change::Arrive { origin, .. } | Change::Fire(origin) => Some(origin),
+        _ => None,
+    })
 }
 
 /// Buffers for the properties of a record that carries changes.
@@ -73,7 +104,7 @@ impl Carrier {
     }
 }
 
-pub(crate) fn carried(properties: Properties<'_>) -> Result<Vec<Change>, UnknownRecord> {
+pub(crate) fn changes_in(properties: Properties<'_>) -> Result<Vec<Change>, UnknownRecord> {
     let Some(text) = properties.get(CHANGES) else { return Ok(Vec::new()) };
     Change::decode(&BASE64_STANDARD_NO_PAD.decode(text).map_err(|_| UnknownRecord)?)
 }

@@ -47,9 +47,9 @@ pub use bundles::{Archive, BundleName};
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, ReplicateError, TruncateError, WriteError};
 pub use figures::Retained;
-pub use held::{Located, held_for};
+pub use held::{Located, carried, held_for, origin_of};
 pub use lookup::KeyQuery;
-pub use options::{Confirmation, FlushMode, Layout, Options, Outlives, Retention};
+pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
 pub use orphans::Strays;
 pub use positions::{Position, Positions};
 pub use queue::{Edge, Entry, Queue};
@@ -57,7 +57,8 @@ use read::RecordSource;
 pub use replica::{Incoming, Part, Replicas, Seed, Tenure, Wanted};
 pub use retention::ExpireError;
 pub use state::{
-    Change, Cursor, Epoch, Lease, Leases, Lock, Mode, Progress, Step, Topic, TopicId, Transaction,
+    Change, Cursor, Epoch, Inlet, Keep, Lane, Lease, Leases, Lock, Mode, Origin, Owing, Pin,
+    Progress, Serial, Step, Stream, Tie, TieKey, Topic, TopicId, Transaction,
 };
 pub use store::Store;
 pub use timers::{Timer, TimerKey, TimerPage};

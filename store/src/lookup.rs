@@ -7,7 +7,7 @@ use apogee_common::{
     record::{Record, RecordError},
 };
 
-use crate::{ReadError, Store};
+use crate::{ReadError, Store, held::indexed_as};
 
 /// The messages that a lookup may return.
 #[derive(Debug, Clone)]
@@ -31,7 +31,9 @@ impl Store {
                 other => other?,
             }
         }
-        Ok(Record::parse(&bytes).is_ok_and(|it| it.topic == TopicName::HELD).then_some(bytes))
+        Ok(Record::parse(&bytes)
+            .is_ok_and(|it| indexed_as(&it) == TopicName::HELD)
+            .then_some(bytes))
     }
 
     /// The message whose record starts at `offset`, if there is one. May block.

@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use apogee_common::TopicName;
 use serde::{Deserialize, Serialize};
 
 use crate::{Archive, Disk, RealDisk, Replicas};
@@ -63,13 +62,10 @@ pub enum Confirmation {
     External,
 }
 
-/// Whether a topic's messages outlive their segment, until [`Store::trim`](crate::Store::trim).
-pub type Outlives = Arc<dyn Fn(&TopicName) -> bool + Send + Sync>;
-
 #[derive(Clone)]
 pub struct Retention {
-    /// While that is not known, nothing expires.
-    pub outlives: Option<Outlives>,
+    /// Whether the log says what is to be [kept](crate::Keep). Until it does, nothing expires.
+    pub is_decided: bool,
     /// How long after its last write a segment expires.
     pub keep_for: Duration,
     /// The local hours at which expired segments are removed.
@@ -117,7 +113,7 @@ impl Options {
             flush_every: Duration::from_millis(500),
             confirmation: Confirmation::OnAppend,
             retention: Retention {
-                outlives: Some(Arc::new(|_| false)),
+                is_decided: true,
                 keep_for: Duration::from_secs(72 * 3600),
                 hours: vec![4],
                 hurry_percent: 75,

@@ -13,7 +13,8 @@ use crate::{
     Store, TopicId,
     bundles::{BundleName, CARD, SPENT},
     disk::{self, Doing, FileError},
-    manifest::TIMERS,
+    manifest::{REMNANTS, TIMERS},
+    replica::INCOMING,
 };
 
 const BACKUP: &str = "orphans";
@@ -63,11 +64,15 @@ impl Store {
         }
         let Some(home) = &bundles.home else { return Ok(strays) };
         let (archive, folder) = (&home.archive, home.archive.folder());
+        let listed = archive.list(folder).doing("list in the archive", folder.as_ref())?;
         // A spent one is on its way out, and a new one may be uploaded but not yet noted.
         let mut known: BTreeSet<_> =
             bundles.names()?.into_iter().map(|it| home.key(it.0)).collect();
         known.extend(bundles.cards.read().values().filter_map(|card| card.object.clone()));
-        for key in archive.list(folder).doing("list in the archive", folder.as_ref())? {
+        let seeded = disk::names_in(&self.root.join(INCOMING).join(REMNANTS))?.into_iter();
+        let seeded = seeded.filter_map(|it| BundleName::parse(it.to_str()?.split('.').next()?));
+        known.extend(seeded.map(|name| home.key(name)));
+        for key in listed {
             let rest = key.strip_prefix(folder).unwrap_or_default().trim_start_matches('/');
             let other = rest.split_once('/').map(|(id, _)| id).filter(|&id| id != home.id);
             strays.other_replicas.extend(other.map(String::from));
@@ -147,7 +152,7 @@ impl Store {
 
 /// What was set aside on purpose, or is not ours to judge.
 fn is_kept(name: &str) -> bool {
-    matches!(name, BACKUP | "incoming" | "lost+found") || name.starts_with("aside-")
+    matches!(name, BACKUP | INCOMING | "lost+found") || name.starts_with("aside-")
 }
 
 fn is_young_draft(path: &Path) -> bool {

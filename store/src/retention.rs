@@ -6,7 +6,7 @@ use apogee_common::{LogOffset, QueueOffset};
 use foldhash::HashMap;
 
 use crate::{
-    Queue, ReadError, Retention, Store, WriteError,
+    Entry, Queue, ReadError, Retention, Store, WriteError,
     checkpoint::{Checkpoints, Starts},
     disk::{Doing, FileError},
     queue::QueueKey,
@@ -53,12 +53,12 @@ impl Store {
 
     fn expire_if(&self, is_the_hour: bool, now: SystemTime) -> Result<(), ExpireError> {
         let _making = self.bundles.making.lock();
-        let Some(outlives) = self.retention.lock().outlives.clone() else { return Ok(()) };
+        if !self.retention.lock().is_decided {
+            return Ok(());
+        }
         let (first, due) =
             (self.log.start(), self.start_after_expiry(self.checkpointed(), now, is_the_hour)?);
-        let topics = if due > first { self.state.topics() } else { Vec::new() };
-        let queues = topics.iter().filter(|it| outlives(&it.name)).flat_map(|it| &it.queues);
-        let retained: Retained = queues.map(|queue| (queue.key, queue.clone())).collect();
+        let retained = if due > first { self.retained_past(due)? } else { Retained::default() };
         // Checkpoints go on meanwhile.
         let (end, bundled) = self.bundle_before(due, &retained);
 
@@ -78,6 +78,21 @@ impl Store {
             // What can go despite an error may make the room that was missing.
             kept => self.expire_before(expiring.end, &retained, &mut checkpoints).and(kept),
         }
+    }
+
+    /// Trims from each of them what is before `due` and need not outlive it.
+    fn retained_past(&self, due: LogOffset) -> Result<Retained, ReadError> {
+        let mut retained = Retained::default();
+        for queue in self.state.queues() {
+            let Some(keep) = self.keeping(&queue) else { continue };
+            let (span, is_due) = (self.span(&queue), |it: &Entry| it.log_offset < due);
+            self.trim(
+                &queue,
+                self.search_in(&queue, span.start..span.end.min(keep.outlives), is_due)?,
+            )?;
+            retained.insert(queue.key, queue);
+        }
+        Ok(retained)
     }
 
     /// Returns how far the segments may now go.
@@ -106,8 +121,7 @@ impl Store {
         }
     }
 
-    /// Drops the messages of a queue before `offset`. Each replica does so for itself, so it writes
-    /// nothing to the log. May block.
+    /// Drops the messages of a queue before `offset`. Each replica does so for itself. May block.
     pub fn trim(&self, queue: &Arc<Queue>, offset: QueueOffset) -> Result<(), ReadError> {
         if offset > queue.edges().start.offset {
             let edge = self.edge(queue, offset)?;

@@ -8,12 +8,14 @@ use std::{
     time::Duration,
 };
 
-use apogee_common::{GroupName, GroupSettings, Histogram, LogOffset, MessageId, TopicName};
+use apogee_common::{
+    GroupName, GroupSettings, Histogram, LogOffset, MessageId, Permission, TopicName, TopicSettings,
+};
 use parking_lot::Mutex;
 
 use crate::{
-    Change, Confirmation, Epoch, FlushMode, Mode, OpenError, Options, Positions, Retention, Topic,
-    Transaction, Usage, WriteError, Writer,
+    Appender, Change, Confirmation, Epoch, FlushMode, Mode, OpenError, Options, Positions,
+    Retention, Topic, Transaction, Usage, WriteError, Writer,
     bundles::{Bundles, Home},
     checkpoint::{Checkpoints, Saved},
     disk::{self, Doing, FileError, Files, Space},
@@ -226,11 +228,29 @@ impl Store {
 
     #[inline]
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
-        self.state.topic(name)
+        self.state.topic(name).filter(|topic| !topic.name.is_system())
     }
 
     pub fn topics(&self) -> Vec<Arc<Topic>> {
-        self.state.topics()
+        let topics = self.state.topics.read();
+        topics.values().filter(|topic| !topic.name.is_system()).cloned().collect()
+    }
+
+    /// The hidden topic that holds a topic's delayed messages, once it has been copied anywhere.
+    pub fn journal(&self, topic: &TopicName) -> Option<Arc<Topic>> {
+        self.state.journal(topic)
+    }
+
+    /// Gives a topic its journal, unless it has one or is gone.
+    pub fn open_journal(&self, topic: &TopicName) -> Result<(), WriteError> {
+        let create = |log: &mut Appender<'_>| {
+            let topic = self.topic(topic).filter(|_| self.journal(topic).is_none());
+            log.changes(Vec::from_iter(topic.and_then(|topic| {
+                let settings = TopicSettings::new(topic.queues.len() as u32, Permission::READ);
+                Some(Change::SetTopic(topic.name.journal().ok()?, settings))
+            })))
+        };
+        self.journal(topic).map_or_else(|| self.append(create)?.0, |_| Ok(()))
     }
 
     #[inline]

@@ -64,7 +64,10 @@ impl Apply {
         let file = Catalog::from_toml(&read_file(&path, MAX_FILE_LEN)?)
             .map_err(|it| Error::file(&path, it))?;
         if file == Catalog::default() {
-            return Err(Error::file(&path, "it names no tenant, namespace or topic"));
+            return Err(Error::file(
+                &path,
+                "it names no tenant, namespace, topic or remote cluster",
+            ));
         }
         let applied = admin.apply_catalog(&file, prune, dry_run).await?;
         out.show(&applied, |out| {

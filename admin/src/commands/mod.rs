@@ -13,6 +13,7 @@ mod doctor;
 mod export;
 mod flags;
 mod groups;
+mod links;
 mod lists;
 mod lookup;
 mod members;
@@ -270,7 +271,15 @@ commands! {
     GetSchema(policies::GetSchema) => run,
     /// Delete all versions of a topic's schema
     DeleteSchema(policies::DeleteSchema) => run,
-    /// Print tenants, namespaces, policies and schemas as TOML
+    /// Add or change a cluster to which topics can be copied
+    UpdateRemoteCluster(links::UpdateRemote) => run,
+    /// List those clusters
+    RemoteClusterList(links::ListRemotes) => run,
+    /// Forget such a cluster
+    DeleteRemoteCluster(links::DeleteRemote) => run,
+    /// Show how topics are being copied to and from other clusters
+    ReplicationStatus(links::Status) => run,
+    /// Print tenants, namespaces, policies, schemas and remote clusters as TOML
     ExportCatalog(catalog::Export) => run,
     /// Make the catalog what a TOML file says
     ApplyCatalog(catalog::Apply) => run,

@@ -15,7 +15,7 @@ use super::{
 use crate::operations::{self, Admin, Removed, TenantChange};
 
 #[derive(Debug, Clone)]
-struct Names(BTreeSet<String>);
+pub(super) struct Names(pub BTreeSet<String>);
 
 impl From<String> for Names {
     fn from(list: String) -> Self {
@@ -23,7 +23,7 @@ impl From<String> for Names {
     }
 }
 
-fn joined(names: impl IntoIterator<Item: Display>) -> String {
+pub(super) fn joined(names: impl IntoIterator<Item: Display>) -> String {
     or_none(&Vec::from_iter(names.into_iter().map(|name| name.to_string())).join(",")).into()
 }
 

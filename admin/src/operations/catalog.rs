@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use apogee_catalog::{Catalog, CatalogError, Policy};
+use apogee_catalog::{Catalog, CatalogError, Policy, Secret};
 use apogee_common::{TenantName, TopicName};
 use apogee_remoting::protocol::{
     catalog::{ChangeCatalog, EntryChange, changes},
@@ -100,7 +100,7 @@ impl Admin {
         }
     }
 
-    /// Makes each tenant, namespace and topic in the file as it is there. Pruning removes the others.
+    /// Makes each tenant, namespace, topic and remote in the file as it is there. Pruning removes the others.
     pub async fn apply_catalog(
         &self,
         file: &Catalog,
@@ -111,6 +111,9 @@ impl Admin {
         let applied = self.try_edit(dry_run, |catalog| {
             merge(catalog, file)?;
             let mut pruned = Catalog { deleted: catalog.deleted.clone(), ..file.clone() };
+            // As merged, with all versions of their schemas and with their secrets.
+            pruned.topics.iter_mut().for_each(|(name, it)| it.clone_from(&catalog.topics[name]));
+            pruned.remotes.iter_mut().for_each(|(name, it)| it.clone_from(&catalog.remotes[name]));
             // A tenant's admin is not shown them.
             if catalog.tenants.contains_key(&TenantName::default()) {
                 pruned = pruned.with_defaults();
@@ -127,7 +130,11 @@ impl Admin {
             *catalog = pruned;
             Ok(Vec::new())
         });
-        applied.await.map(|(_, changes, not_in_file)| Applied { changes, dry_run, not_in_file })
+        let (_, mut changes, not_in_file) = applied.await?;
+        let secrets =
+            changes.iter_mut().filter(|it| Secret::is_in(&it.key)).flat_map(|it| &mut it.after);
+        secrets.for_each(|secret| *secret = Secret::HIDDEN.into());
+        Ok(Applied { changes, dry_run, not_in_file })
     }
 
     /// Removes the policy and the schemas of a topic that no cluster has any more.
@@ -146,6 +153,12 @@ fn merge(catalog: &mut Catalog, file: &Catalog) -> Result<(), Error> {
     catalog.tenants.extend(file.tenants.clone());
     catalog.namespaces.extend(file.namespaces.clone());
     catalog.deleted.retain(|name| !file.namespaces.contains_key(name));
+    for (name, mut remote) in file.remotes.clone() {
+        // An export leaves it out.
+        let old = catalog.remotes.remove(&name).filter(|old| old.access_key == remote.access_key);
+        remote.secret_key = remote.secret_key.or(old.and_then(|old| old.secret_key));
+        catalog.remotes.insert(name, remote);
+    }
     for (name, topic) in &file.topics {
         let own = catalog.topics.entry(name.clone()).or_default();
         if own.schemas.iter().zip(&topic.schemas).any(|(old, new)| !old.says_the_same(new)) {

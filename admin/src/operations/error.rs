@@ -87,6 +87,12 @@ pub enum Error {
     OtherTenant(NamespaceName, TenantName),
     #[error("{0} is in use by {1}; --force deletes it with all of that")]
     InUse(String, String),
+    #[error("there is no remote cluster {0}; add it with mqadmin updateRemoteCluster --namesrv")]
+    NoRemote(apogee_common::ClusterName),
+    #[error(
+        "cluster {0} is among the replicationClusters of {1}; take it off with mqadmin setPolicy first"
+    )]
+    RemoteInUse(apogee_common::ClusterName, String),
     #[error("the namespace {0} is in use by {1}, so it is not pruned; see deleteNamespace")]
     Unpruned(NamespaceName, String),
     #[error("the topic {0} has no schema")]

@@ -33,9 +33,13 @@ impl Admin {
         let mut known =
             BTreeSet::from_iter(answers.iter().filter_map(|(_, it)| it.replica.clone()));
         let (mut found, mut retired) = (Vec::new(), cleaning.and_then(|it| it.replica.clone()));
+        // A broker that has not answered may be any of the other replicas.
+        let is_whole = failures.0.is_empty();
         for (address, answer) in answers.0 {
             let mut orphans = answer.found;
-            for id in answer.other_replicas.into_iter().filter(|id| known.insert(id.clone())) {
+            for id in
+                answer.other_replicas.into_iter().filter(|id| is_whole && known.insert(id.clone()))
+            {
                 let Some(id) = retired.take_if(|retired| *retired == id) else {
                     let name = format!("all of replica {id}, which is not running; see --replica");
                     orphans.push(Orphan { kind: OrphanKind::Object, name, backup: None });
@@ -52,7 +56,7 @@ impl Admin {
                 orphans.into_iter().map(|orphan| Found { broker: Some(address.clone()), orphan }),
             );
         }
-        failures.0.extend(retired.map(Error::NotRetired));
+        failures.0.extend(retired.filter(|_| is_whole).map(Error::NotRetired));
         let entries = failures.note(self.catalog_orphans(cleaning).await).unwrap_or_default();
         found.extend(entries.into_iter().map(|orphan| Found { broker: None, orphan }));
         Ok(Partial { value: found, failures })

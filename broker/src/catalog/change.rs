@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use apogee_acl::{Caller, Denial, Need};
 use apogee_catalog::{CatalogError, Policy, Schema, SchemaError, Subject};
-use apogee_common::{NamespaceName, Timestamp, TopicName};
+use apogee_common::{ClusterName, NamespaceName, Timestamp, TopicName};
 use apogee_remoting::protocol::{
     catalog::{CatalogView, ChangeCatalog, Edition, EntryChange, MAX_CATALOG_LEN, PutCatalog},
     roster::Stamp,
@@ -18,6 +18,8 @@ use super::{Book, Catalog, follow::FollowError};
 
 /// Tools wait for 5 s.
 const READ_PATIENCE: Duration = Duration::from_millis(2500);
+/// What a tenant's admins may fill, and what they must leave for the cluster's.
+const TENANT_SHARE: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ChangeError {
@@ -30,11 +32,21 @@ pub enum ChangeError {
     #[error("{0}: {1}")]
     Schema(TopicName, SchemaError),
     #[error(
-        "topics may already have the prefix {0}%, so only an admin of the cluster can give it to a tenant"
+        "topics or groups may already have the prefix {0}%, so only an admin of the cluster can give it to a tenant"
     )]
     Taken(NamespaceName),
     #[error("the catalog would have over {MAX_CATALOG_LEN} bytes")]
     TooLarge,
+    #[error(
+        "the tenant would have over {TENANT_SHARE} bytes of the catalog, or the catalog is nearly full"
+    )]
+    OverShare,
+    #[error("{0} is the name of this cluster; give each cluster its own brokerClusterName")]
+    NotRemote(ClusterName),
+    #[error(
+        "the replicationClusters of {level} would name {cluster}, which is neither this cluster nor a remote one; see mqadmin updateRemoteCluster"
+    )]
+    NoCluster { level: String, cluster: ClusterName },
     #[error(transparent)]
     Follow(#[from] FollowError),
 }
@@ -62,7 +74,7 @@ impl Catalog {
         );
         let defaults = defaults.values().map(|(key, value)| (key.into(), value)).collect();
         let view = spawn_blocking(move || {
-            let mut entries = book.catalog.entries();
+            let mut entries = book.catalog.shown_entries();
             entries.retain(|key, _| match (&caller, Subject::of(key)) {
                 (None, _) => true,
                 (Some(caller), Some(Subject::Tenant(name))) => caller.manages_tenant(name),
@@ -74,15 +86,17 @@ impl Catalog {
         Ok(view.await.map_err(FollowError::from)?)
     }
 
-    /// `prefixes` are the namespaces that have topics, if that is known.
+    /// `prefixes` are the namespaces that have topics, if that is known. `clusters` are those that
+    /// share this catalog.
     pub async fn change(
         self: &Arc<Self>,
         request: ChangeCatalog,
         caller: Option<Caller>,
         prefixes: Option<BTreeSet<String>>,
+        clusters: BTreeSet<String>,
     ) -> Result<(), ChangeError> {
         let (proposal, started) =
-            (Arc::new(Proposal { request, caller, prefixes }), Instant::now());
+            (Arc::new(Proposal { request, caller, prefixes, clusters }), Instant::now());
         let controller = self.controller.as_ref().ok_or(FollowError::NoController)?;
         while started.elapsed() < READ_PATIENCE {
             self.refresh().await?;
@@ -107,6 +121,7 @@ struct Proposal {
     request: ChangeCatalog,
     caller: Option<Caller>,
     prefixes: Option<BTreeSet<String>>,
+    clusters: BTreeSet<String>,
 }
 
 impl Proposal {
@@ -123,8 +138,8 @@ impl Proposal {
             before: Some("".into()),
             after: None,
         }));
-        let present = book.catalog.entries();
-        if changes.iter().any(|it| present.get(&it.key) != it.before.as_ref()) {
+        let (present, seen) = (book.catalog.entries(), book.catalog.shown_entries());
+        if changes.iter().any(|it| seen.get(&it.key) != it.before.as_ref()) {
             return Err(ChangeError::Outdated);
         }
         // By the clock, so that of two catalogs with one history the later has the higher version.
@@ -142,6 +157,8 @@ impl Proposal {
         }
         let new = apogee_catalog::Catalog::from_entries(&shown.entries)?;
         new.check()?;
+        self.check_clusters(&book.catalog, &new)?;
+        self.check_share(old, &stored)?;
         // What does not read back as it was written would mean something else to another release.
         let written = new.entries();
         if let Some((key, _)) =
@@ -159,6 +176,50 @@ impl Proposal {
             }
         }
         Ok((put, stored))
+    }
+
+    fn check_share(&self, old: &Edition, stored: &Edition) -> Result<(), ChangeError> {
+        if let Some(caller) =
+            self.caller.as_ref().filter(|it| !it.is_cluster_admin() && stored.size() > old.size())
+        {
+            let is_own = |key: &str| match Subject::of(key) {
+                Some(Subject::Namespace(name)) => caller.manages(name),
+                _ => false,
+            };
+            let own = stored
+                .entries
+                .iter()
+                .filter(|(key, _)| is_own(key))
+                .map(|(key, it)| key.len() + it.len());
+            if own.sum::<usize>() > TENANT_SHARE || stored.size() > MAX_CATALOG_LEN - TENANT_SHARE {
+                return Err(ChangeError::OverShare);
+            }
+        }
+        Ok(())
+    }
+
+    /// Only of what changes, since a cluster that shares the catalog may be down.
+    fn check_clusters(
+        &self,
+        old: &apogee_catalog::Catalog,
+        new: &apogee_catalog::Catalog,
+    ) -> Result<(), ChangeError> {
+        if let Some(name) = new
+            .remotes
+            .keys()
+            .find(|it| !old.remotes.contains_key(*it) && self.clusters.contains(it.as_str()))
+        {
+            return Err(ChangeError::NotRemote(name.clone()));
+        }
+        let unknown = |catalog: &apogee_catalog::Catalog| {
+            let listed = catalog.listings().filter(|it| {
+                !catalog.remotes.contains_key(it.cluster)
+                    && !self.clusters.contains(it.cluster.as_str())
+            });
+            BTreeSet::from_iter(listed.map(|it| (it.level, it.cluster.clone())))
+        };
+        let first = unknown(new).difference(&unknown(old)).next().cloned();
+        first.map_or(Ok(()), |(level, cluster)| Err(ChangeError::NoCluster { level, cluster }))
     }
 
     fn authorise(&self, caller: &Caller, book: &Book) -> Result<(), ChangeError> {

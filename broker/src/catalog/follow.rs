@@ -140,7 +140,10 @@ impl Catalog {
         let (book, mut demands) = (self.book(), Figures::new());
         let topics = if is_master { self.store.topics() } else { Vec::new() };
         for rules in topics.iter().filter_map(|topic| book.rules(topic)) {
-            rules.publish.0.iter().chain(&rules.dispatch.0).for_each(|limiter| limiter.claim());
+            let all = [&rules.publish, &rules.dispatch]
+                .into_iter()
+                .chain(rules.outlets.iter().map(|it| &it.rate));
+            all.flat_map(|it| &it.0).for_each(|limiter| limiter.claim());
         }
         book.limiters.values().for_each(|limiter| limiter.report(&mut demands));
         demands
@@ -165,7 +168,7 @@ impl Catalog {
         let controller = self.controller.as_ref().ok_or(FollowError::NoController)?;
         let (leader, own) = (controller.leader().await?, self.book().edition.clone());
         // The first answer lets messages expire, so it is not waited for.
-        let wait_millis = if self.is_trusted() { wait.as_millis() as u64 } else { 0 };
+        let wait_millis = if self.is_current() { wait.as_millis() as u64 } else { 0 };
         let request = WatchCatalog { known: own.stamp, wait_millis, demands };
         let news = controller
             .doubting(controller.client.controller(&leader).watch_catalog(&request).await)?;
@@ -191,7 +194,7 @@ impl Catalog {
         self: &Arc<Self>,
         edition: Arc<Edition>,
     ) -> Result<(), FollowError> {
-        let is_settled = self.standing.try_lock().is_some_and(|it| it.is_saved && it.is_trusted);
+        let is_settled = self.standing.try_lock().is_some_and(|it| it.is_saved && it.is_current);
         if is_settled && edition.stamp == self.book().edition.stamp {
             return Ok(());
         }

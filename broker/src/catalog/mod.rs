@@ -15,6 +15,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use apogee_acl::{Charge, Guard};
@@ -27,7 +28,7 @@ pub use change::ChangeError;
 use follow::Controller;
 pub use follow::FollowError;
 use parking_lot::{Mutex, RwLock};
-pub use rules::{Book, Retention, Rules};
+pub use rules::{Book, Outlet, Retention, Rules};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -61,8 +62,9 @@ struct Standing {
     /// Whether the book has ever come from the controller, in this run or an earlier one.
     is_known: bool,
     is_saved: bool,
-    /// Whether messages may be deleted by it.
+    /// Whether it is acted on, and whether messages may be deleted by it.
     is_trusted: bool,
+    is_current: bool,
 }
 
 impl Catalog {
@@ -94,11 +96,12 @@ impl Catalog {
             controller,
             book: Arc::new(book).into(),
             has_rules: false.into(),
-            standing: Standing { is_known, is_saved: is_known, is_trusted }.into(),
+            standing: Standing { is_known, is_saved: is_known, is_trusted, is_current: is_trusted }
+                .into(),
             trouble: Mutex::default(),
             changed: Notify::new(),
         };
-        catalog.enforce(&catalog.standing.lock());
+        catalog.enforce();
         Ok(catalog)
     }
 
@@ -120,6 +123,16 @@ impl Catalog {
         self.standing.lock().is_trusted
     }
 
+    /// A copy from before a restart may have a shorter retention than the controller's.
+    pub fn is_current(&self) -> bool {
+        self.standing.lock().is_current
+    }
+
+    /// How long a message lives without a policy.
+    pub fn log_life(&self) -> Duration {
+        self.config.read().file_reserved_time
+    }
+
     /// Why it does not follow the controller.
     pub fn trouble(&self) -> Option<String> {
         self.trouble.lock().clone()
@@ -127,10 +140,10 @@ impl Catalog {
 
     /// Takes up the broker's own limits anew. Blocks.
     pub fn follow_config(&self, config: &BrokerConfig) {
-        let (standing, old) = (self.standing.lock(), self.book());
+        let (_standing, old) = (self.standing.lock(), self.book());
         if let Ok(book) = Book::new(old.edition.clone(), config, Some(&old)) {
             *self.book.write() = book.into();
-            self.enforce(&standing);
+            self.enforce();
         }
     }
 
@@ -145,10 +158,10 @@ impl Catalog {
             tracing::info!(version = version(&book.edition), "took up the catalog");
             *self.book.write() = book.into();
         }
-        if is_newer || !standing.is_trusted {
+        if is_newer || !standing.is_current {
             let is_saved = standing.is_saved && !is_newer;
-            *standing = Standing { is_known: true, is_saved, is_trusted: true };
-            self.enforce(&standing);
+            *standing = Standing { is_known: true, is_saved, is_trusted: true, is_current: true };
+            self.enforce();
         }
         if !standing.is_saved {
             let saved = Saved(self.book().edition.clone()).save(&self.store);
@@ -162,17 +175,14 @@ impl Catalog {
         let mut standing = self.standing.lock();
         if standing.is_known && !standing.is_trusted {
             standing.is_trusted = true;
-            self.enforce(&standing);
+            self.enforce();
         }
     }
 
-    fn enforce(&self, standing: &Standing) {
+    fn enforce(&self) {
         let book = self.book();
         self.has_rules.store(book.has_rules(), Ordering::Relaxed);
         self.guard.iter().for_each(|guard| guard.set_charges(charges(&book.catalog)));
-        let outlives = Arc::new(move |topic: &_| book.policy(topic).has_retention());
-        self.store
-            .change_retention(|it| it.outlives = standing.is_trusted.then_some(outlives as _));
         self.changed.notify_one();
     }
 }

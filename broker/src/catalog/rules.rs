@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use apogee_catalog::{BacklogPolicy, Catalog, CatalogError, Policy, Validator, units::Rate};
-use apogee_common::{TopicName, namespace_of};
+use apogee_common::{ClusterName, GroupName, TopicName, namespace_of};
 use apogee_remoting::protocol::catalog::Edition;
+use apogee_replicator::places;
 use apogee_store::{Topic, TopicId};
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -25,12 +26,25 @@ pub struct Rules {
     pub publish: Limiters,
     pub dispatch: Limiters,
     pub schema: Option<Arc<Validator>>,
+    pub outlets: Vec<Outlet>,
+    /// Whether they take the progress of its groups too.
+    pub shares_progress: bool,
+}
+
+/// Another cluster to which a topic is copied.
+pub struct Outlet {
+    pub remote: ClusterName,
+    /// The name under which it has a place in each queue.
+    pub place: GroupName,
+    pub rate: Limiters,
 }
 
 #[derive(Clone, Copy)]
 pub struct Retention {
     pub time: Option<Duration>,
     pub size: Option<u64>,
+    /// Nobody holds a dead letter, so a namespace's keys may only lengthen its life.
+    pub spares_the_log: bool,
 }
 
 impl Rules {
@@ -40,23 +54,28 @@ impl Rules {
 }
 
 #[derive(Clone, Copy)]
-enum Direction {
+enum Direction<'a> {
     Publish,
     Dispatch,
+    To(&'a ClusterName),
 }
 
-impl Direction {
+impl Direction<'_> {
     fn rate(self, policy: &Policy) -> Option<Option<Rate>> {
         match self {
             Self::Publish => policy.publish_rate,
             Self::Dispatch => policy.dispatch_rate,
+            Self::To(_) => policy.replicator_rate,
         }
     }
 
     /// Brokers know a shared limit by this name.
     fn of(self, level: &str, name: &str) -> String {
-        let direction = if matches!(self, Self::Publish) { "publishRate" } else { "dispatchRate" };
-        format!("{direction} of {level} {name}")
+        match self {
+            Self::Publish => format!("publishRate of {level} {name}"),
+            Self::Dispatch => format!("dispatchRate of {level} {name}"),
+            Self::To(remote) => format!("replicatorRate of {level} {name} to {remote}"),
+        }
     }
 }
 
@@ -64,6 +83,9 @@ pub struct Book {
     pub edition: Arc<Edition>,
     pub catalog: Catalog,
     broker_name: String,
+    cluster_name: String,
+    /// The topics that every broker makes for itself.
+    built_in: [String; 5],
     /// By name. Like the validators, they carry over to the next book.
     pub limiters: BTreeMap<String, Arc<Limiter>>,
     validators: HashMap<TopicName, Arc<Validator>>,
@@ -87,6 +109,14 @@ impl Book {
             edition,
             catalog,
             broker_name: config.broker_name.clone(),
+            cluster_name: config.broker_cluster_name.clone(),
+            built_in: [
+                config.broker_name.clone(),
+                config.broker_cluster_name.clone(),
+                format!("{}_REPLY_TOPIC", config.broker_cluster_name),
+                config.msg_trace_topic_name.clone(),
+                TopicName::TEMPLATE.into(),
+            ],
             limiters: BTreeMap::new(),
             validators: HashMap::default(),
             resolved: RwLock::default(),
@@ -112,7 +142,8 @@ impl Book {
         for (level, name, policy) in
             namespaces.chain(topics).chain([("broker", &*self.broker_name, &own)])
         {
-            for direction in [Direction::Publish, Direction::Dispatch] {
+            let remotes = self.catalog.remotes.keys().map(Direction::To);
+            for direction in [Direction::Publish, Direction::Dispatch].into_iter().chain(remotes) {
                 let Some(rate) = direction.rate(policy).flatten() else { continue };
                 let name = direction.of(level, name);
                 let same = old.and_then(|old| old.limiters.get(&name)).filter(|it| it.rate == rate);
@@ -182,22 +213,31 @@ impl Book {
     #[cold]
     fn resolve(&self, topic: &TopicName) -> Option<Arc<Rules>> {
         let (policy, own) = (self.policy(topic), self.catalog.topics.get(topic));
-        let limiters = |direction: Direction| {
+        let limiters = |direction: Direction<'_>| {
             let scope = match own.and_then(|own| direction.rate(&own.policy)) {
                 Some(_) => direction.of("topic", topic),
                 None => direction.of("namespace", namespace_of(topic)),
             };
-            let is_free = topic.belongs_to_a_group() && matches!(direction, Direction::Publish);
-            let broker = (!is_free).then(|| direction.of("broker", &self.broker_name));
-            let names = direction.rate(&policy).map(|_| scope).into_iter().chain(broker);
+            let broker = direction.of("broker", &self.broker_name);
+            let names = direction.rate(&policy).map(|_| scope).into_iter().chain([broker]);
             Limiters(names.filter_map(|name| self.limiters.get(&name).cloned()).collect())
         };
         let (time, size) = (policy.retention_time.flatten(), policy.retention_size.flatten());
         let backlog =
             |quota| Arc::new(Backlog::new(quota, policy.backlog_policy.unwrap_or_default()));
+        let spares_the_log =
+            topic.is_dead_letter() && !own.is_some_and(|it| it.policy.has_retention());
+        let outlet = |remote: &ClusterName| Outlet {
+            remote: remote.clone(),
+            place: places::copied(remote),
+            rate: limiters(Direction::To(remote)),
+        };
+        let outlets = Vec::from_iter(self.remotes_of(topic, &policy).map(outlet));
         let rules = Rules {
+            shares_progress: !outlets.is_empty() && policy.replicate_subscriptions == Some(true),
+            outlets,
             ttl: policy.ttl.flatten(),
-            retention: policy.has_retention().then_some(Retention { time, size }),
+            retention: policy.has_retention().then_some(Retention { time, size, spares_the_log }),
             backlog: policy.backlog_quota.flatten().map(backlog),
             publish: limiters(Direction::Publish),
             dispatch: limiters(Direction::Dispatch),
@@ -205,6 +245,25 @@ impl Book {
         };
         let is_limited = !rules.publish.0.is_empty() || !rules.dispatch.0.is_empty();
         let is_kept = rules.ttl.is_some() || rules.retention.is_some() || rules.backlog.is_some();
-        (is_limited || is_kept || rules.schema.is_some()).then(|| rules.into())
+        (is_limited || is_kept || rules.schema.is_some() || !rules.outlets.is_empty())
+            .then(|| rules.into())
+    }
+
+    fn remotes_of<'a>(
+        &'a self,
+        topic: &TopicName,
+        policy: &'a Policy,
+    ) -> impl Iterator<Item = &'a ClusterName> {
+        let is_its_own = self
+            .catalog
+            .topics
+            .get(topic)
+            .is_some_and(|it| it.policy.replication_clusters.is_some());
+        let stays = self.catalog.deleted.contains(namespace_of(topic))
+            || !is_its_own && self.built_in.iter().any(|it| it == &**topic);
+        let is_remote = |name: &&ClusterName| {
+            ***name != self.cluster_name && self.catalog.remotes.contains_key(*name)
+        };
+        policy.clusters().filter(move |_| !stays).filter(is_remote)
     }
 }

@@ -14,8 +14,8 @@ use apogee_common::{LogOffset, TopicName};
 use apogee_remoting::{
     frame::Frame,
     protocol::{
-        code::*, groups, locks, lookup, members, offsets, pop, pull, replication, retries, running,
-        send, stats, timers, topics,
+        code::*, groups, links, locks, lookup, members, offsets, pop, pull, replication, retries,
+        running, send, stats, timers, topics,
     },
     server::Refusal,
 };
@@ -179,8 +179,11 @@ impl Session {
             LIST_TIMERS => on!(timers::ListTimers, |it| need(Either(&it.topic))),
 
             // Their handlers leave out, or refuse, what is not the caller's.
-            GET_ALL_TOPICS | GET_ALL_GROUPS | GET_CATALOG => need(Manager),
+            GET_ALL_TOPICS | GET_ALL_GROUPS | GET_CATALOG | GET_LINKS => need(Manager),
             CHANGE_CATALOG => change(&[]),
+            OPEN_LINK | COPY_MESSAGES | COPY_PROGRESS => {
+                on!(links::OnLink, |it| need(Manage(&it.topic)))
+            }
             GET_RUNNING_INFO => on!(running::GetRunningInfo, |it| need(Manage(&it.group))),
             UPDATE_TOPIC => on!(topics::UpdateTopic, |it| change(&[&it.topic])),
             DELETE_TOPIC => on!(topics::DeleteTopic, |it| change(&[&it.topic])),

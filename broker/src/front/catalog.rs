@@ -35,7 +35,14 @@ impl Session {
                 parts.count_topics().await;
                 prefixes = parts.topics.prefixes();
             }
-            parts.catalog.change(request, caller, prefixes).await?;
+            let (client, own) =
+                (parts.cluster.lock().clone(), parts.config.broker_cluster_name.clone());
+            let clusters =
+                client.clusters().await.into_iter().flat_map(|it| it.clusters.into_keys());
+            parts
+                .catalog
+                .change(request, caller, prefixes, clusters.chain([own]).collect())
+                .await?;
             // Whoever hears of success can expect the routes to follow.
             parts.topics.changed();
             parts.routes.announced(&parts.topics).await;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Session, accounts, acks,
     answer::{self, Call, changed, done},
-    assignments, consumers, figures, lists, lookup, offsets, orphans, pull,
+    assignments, consumers, figures, links, lists, lookup, offsets, orphans, pull,
     refusal::Refused,
     replicas, reset, resources, retries, settings, stats, timers, transactions, upkeep,
 };
@@ -115,7 +115,7 @@ impl Session {
                 }
             }
             code::COMMIT_OFFSET => {
-                call.now(offsets::commit(&p.topics, &p.groups, &p.offsets, frame.header()?)?)
+                call.now(offsets::commit(&p.topics, &p.groups, &p.holders, frame.header()?)?)
             }
             code::RESET_OFFSETS => call.changing(frame.header()?, reset::reset),
             code::SKIP_MESSAGES => call.changing(frame.header()?, reset::skip),
@@ -150,7 +150,7 @@ impl Session {
                 call.announced(settings::update_topic(&p.topics, frame.header()?)?)
             }
             code::DELETE_TOPIC => {
-                call.announced(settings::delete_topic(&p.topics, frame.header()?)?)
+                call.announced(settings::delete_topic(&p.topics, &p.links, frame.header()?)?)
             }
             code::GET_TOPIC => call.now(settings::topic(&p.topics, frame.header()?)?),
             code::GET_ALL_TOPICS => {
@@ -204,6 +204,10 @@ impl Session {
 
             code::GET_CATALOG => call.later(self.get_catalog()),
             code::CHANGE_CATALOG => call.later(self.change_catalog(frame.body.into())),
+
+            code::GET_LINKS => {
+                call.blocking(frame.header()?, move |p, it| links::list(p, it, caller))
+            }
 
             code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
             code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),

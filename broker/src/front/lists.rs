@@ -43,7 +43,7 @@ pub fn update_topics(p: &Capabilities, request: UpdateTopics) -> Result<LogOffse
 pub fn update_groups(p: &Capabilities, request: UpdateGroups) -> Result<Changed, Refused> {
     let mut changes = Vec::new();
     for config in request.groups {
-        p.groups.check_namespace(&config.group)?;
+        p.groups.check_name(&config.group)?;
         let settings = config.settings(p.store.group(&config.group).as_deref());
         changes.push((settings.map_err(|it| about(&config.group, it.into()))?, config.group));
     }

@@ -9,6 +9,7 @@ mod catalog;
 mod consumers;
 mod dispatch;
 mod figures;
+mod links;
 mod lists;
 mod lookup;
 mod offsets;
@@ -49,6 +50,7 @@ use apogee_remoting::{
     server::{self, Peer, Replies},
 };
 use apogee_store::Tenure;
+use links::Inbox;
 use parked::Lines;
 use relay::Way;
 use tokio::{
@@ -81,6 +83,7 @@ pub struct Session {
     /// Since when the store has been congested, and the timer to look again.
     held_up: Option<(Instant, Pin<Box<Sleep>>)>,
     lines: Lines,
+    inbox: Inbox,
     /// Until it ends, nothing is read.
     pause: Option<Pin<Box<Sleep>>>,
 }
@@ -90,7 +93,7 @@ impl Session {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
         parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
         let (address, tenure) = (peer.address(), parts.store.tenure());
-        let (way, access, lines) = Default::default();
+        let (way, access, lines, inbox) = Default::default();
         Self {
             parts,
             peer,
@@ -102,6 +105,7 @@ impl Session {
             is_sending: false,
             held_up: None,
             lines,
+            inbox,
             pause: None,
         }
     }
@@ -165,12 +169,15 @@ impl Session {
                 code::END_TRANSACTION => self.end_transaction(&frame, replies),
                 code::SEND_REPLY | code::SEND_REPLY_SHORT => self.reply(&frame, replies),
                 code::RELAYED => self.take_relayed(&frame),
+                code::OPEN_LINK | code::COPY_MESSAGES | code::COPY_PROGRESS => {
+                    self.on_link(code, &frame, replies)
+                }
                 _ => self.dispatch(code, &frame, replies),
             };
             if let Err(refusal::Refused(refusal)) = served {
                 replies.to(head).refuse(&refusal);
             }
-            self.is_sending |= is_send;
+            self.is_sending |= is_send || code == code::COPY_MESSAGES;
             if code == code::RELAYED {
                 break;
             }

@@ -16,7 +16,7 @@ use super::{
     refusal::Refused,
 };
 use crate::{
-    groups::{Groups, Offsets},
+    groups::{Groups, Holders, Offsets},
     topics::Topics,
 };
 
@@ -38,14 +38,14 @@ pub fn committed(
 pub fn commit(
     topics: &Topics,
     groups: &Groups,
-    offsets: &Offsets,
+    holders: &Holders,
     request: CommitOffset,
 ) -> Answered {
     let negative = |_| Refused::new(status::INVALID_PARAMETER, "commitOffset is negative");
     let offset = QueueOffset(request.offset.try_into().map_err(negative)?);
     let (topic, queue) = topics.queue(&request.topic, request.queue)?;
     groups.admit(&request.group)?;
-    offsets.commit(&request.group, &topic, &queue, offset);
+    holders.commit(&request.group, &topic, &queue, offset);
     done()
 }
 

@@ -50,7 +50,7 @@ impl Session {
         let commit = request.commit_offset.try_into().ok().map(QueueOffset);
         let commit = commit.filter(|_| request.has(Request::COMMIT));
         if let Some(offset) = commit {
-            parts.offsets.commit(&pull.group, &pull.topic, &pull.queue, offset);
+            parts.holders.commit(&pull.group, &pull.topic, &pull.queue, offset);
         }
         let wait =
             u64::try_from(request.wait_millis).ok().filter(|_| request.has(Request::MAY_WAIT));

@@ -11,6 +11,7 @@ use apogee_store::{ExpireError, FileError, ReadError, WriteError};
 use crate::{
     catalog::{ChangeError, FollowError},
     groups::GroupError,
+    links::LinkError,
     members::SubscriptionError,
     pop::{AckError, PopError, assign::UnknownStrategy},
     produce::SendError,
@@ -124,6 +125,18 @@ codes! {
         @via AckError::Topic;
         @via AckError::Write;
         AckError::Stale => STALE_HANDLE,
+    }
+    LinkError {
+        @via LinkError::Topic;
+        @via LinkError::Group;
+        @via LinkError::Send;
+        @via LinkError::Timer;
+        @via LinkError::Write;
+        LinkError::Misdirected(_) | LinkError::Wire(_) => INVALID_PARAMETER,
+        LinkError::OutOfOrder => OUTDATED,
+        LinkError::Closed => NO_PERMISSION,
+        LinkError::Outbound(..) | LinkError::Inbound(..) => ILLEGAL_OPERATION,
+        LinkError::Fault(_) => UNAVAILABLE,
     }
     UnknownStrategy { _ => UNSUPPORTED, }
     PullError {

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     groups::Groups,
+    links::Links,
     topics::{TopicError, Topics},
 };
 
@@ -39,7 +40,12 @@ pub fn update_topic(topics: &Topics, request: UpdateTopic) -> Result<LogOffset, 
     Ok(topics.update(&request.topic, settings)?)
 }
 
-pub fn delete_topic(topics: &Topics, request: DeleteTopic) -> Result<LogOffset, Refused> {
+pub fn delete_topic(
+    topics: &Topics,
+    links: &Links,
+    request: DeleteTopic,
+) -> Result<LogOffset, Refused> {
+    links.check_deletable(&request.topic)?;
     Ok(topics.delete(&request.topic)?)
 }
 
@@ -65,7 +71,7 @@ pub fn update_group(
     request: GroupConfig,
 ) -> Result<LogOffset, Refused> {
     let settings = request.settings(store.group(&request.group).as_deref())?;
-    groups.check_namespace(&request.group)?;
+    groups.check_name(&request.group)?;
     Ok(groups.update(request.group, settings)?)
 }
 

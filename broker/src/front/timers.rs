@@ -44,8 +44,8 @@ pub fn reschedule(
     Reschedule { handle, due }: Reschedule,
 ) -> Result<Changed<Rescheduled>, Refused> {
     let (topic, key) = resolve(p, &handle)?;
-    let (TimerKey { due, .. }, end) = p.timers.reschedule(&topic, key, due)?;
-    Ok(changed(end, Rescheduled { handle: RecallHandle { due, ..handle } }))
+    let (TimerKey { due, offset }, end) = p.timers.reschedule(&topic, key, due)?;
+    Ok(changed(end, Rescheduled { handle: RecallHandle { due, offset, ..handle } }))
 }
 
 pub fn list(p: &Capabilities, ListTimers { topic, id, limit }: ListTimers) -> Answered {

@@ -6,7 +6,7 @@ use apogee_common::{GroupName, QueueOffset};
 use apogee_store::{Queue, Topic};
 
 use super::{BUILT_IN, Offsets, stored};
-use crate::members::Members;
+use crate::{catalog::Outlet, members::Members};
 
 pub struct Holders {
     pub offsets: Arc<Offsets>,
@@ -27,10 +27,27 @@ impl Holders {
         groups
     }
 
+    /// The same, and the links to other clusters by the names of their places.
+    pub fn with_links(&self, topic: &Topic, outlets: &[Outlet]) -> Vec<GroupName> {
+        self.of(topic).into_iter().chain(outlets.iter().map(|it| it.place.clone())).collect()
+    }
+
     pub fn may_hold(&self, group: &GroupName) -> bool {
-        !BUILT_IN.contains(&group.as_str())
-            && self.offsets.store.group(group).is_some()
-            && !self.members.all_broadcast(group)
+        !BUILT_IN.contains(&group.as_str()) && self.offsets.store.group(group).is_some()
+    }
+
+    /// A consumer's commit. Broadcast members keep their own offsets, so theirs begin no hold.
+    #[inline]
+    pub fn commit(
+        &self,
+        group: &GroupName,
+        topic: &Topic,
+        queue: &Arc<Queue>,
+        offset: QueueOffset,
+    ) {
+        if stored(queue, group).is_some() || !self.members.all_broadcast(group) {
+            self.offsets.commit(group, topic, queue, offset);
+        }
     }
 
     /// The readable queues, each with the group's latest word on where it is, or else 0.

@@ -28,8 +28,10 @@ const CHANGES_PER_RECORD: usize = 32;
 pub enum GroupError {
     #[error("group {0} does not exist on this broker; create it with mqadmin updateSubGroup")]
     Missing(GroupName),
-    #[error("the namespace of group {0} was deleted")]
+    #[error("the namespace of group {0} was deleted; create it again with mqadmin updateNamespace")]
     NoNamespace(GroupName),
+    #[error("group {0} is reserved for the broker's own use")]
+    Reserved(GroupName),
 }
 
 pub struct Groups {
@@ -51,7 +53,7 @@ impl Groups {
 
     #[cold]
     fn create(&self, name: &GroupName) -> Result<Arc<GroupSettings>, GroupError> {
-        self.check_namespace(name)?;
+        self.check_name(name)?;
         let policy = self.catalog.book().shared_policy(name).auto_create_group;
         let is_allowed =
             policy.unwrap_or_else(|| self.config.read().auto_create_subscription_group);
@@ -69,7 +71,10 @@ impl Groups {
         Ok(self.store.group(name).unwrap_or_default())
     }
 
-    pub fn check_namespace(&self, name: &GroupName) -> Result<(), GroupError> {
+    pub fn check_name(&self, name: &GroupName) -> Result<(), GroupError> {
+        if name.is_system() {
+            return Err(GroupError::Reserved(name.clone()));
+        }
         let is_deleted = self.catalog.book().catalog.deleted.contains(namespace_of(name));
         if is_deleted { Err(GroupError::NoNamespace(name.clone())) } else { Ok(()) }
     }
@@ -96,9 +101,8 @@ impl Groups {
     }
 
     pub fn delete(&self, group: GroupName, forget_progress: bool) -> Result<LogOffset, WriteError> {
-        let end = self
-            .store
-            .change(vec![Change::DeleteGroup { group: group.clone(), forget_progress }])?;
+        let change = Change::DeleteGroup { group: group.clone(), forget_progress };
+        let end = self.store.change(Vec::from_iter((!group.is_system()).then_some(change)))?;
         tracing::info!(%group, forget_progress, "deleted a group");
         Ok(end)
     }
@@ -126,7 +130,7 @@ pub fn append_steps(
     append_merged(log, steps.into_iter().map(|step| change(place.clone(), step)))
 }
 
-fn append_merged(
+pub fn append_merged(
     log: &mut Appender<'_>,
     changes: impl Iterator<Item = Change>,
 ) -> Result<(), WriteError> {

@@ -1,24 +1,27 @@
 //! The end of a message's life: `ttl` and eviction take it from a group, and retention from the queue.
 //!
-//! Taking it from a group is a record, so the master does that. Each replica trims its own queues.
+//! Both are records, so the master decides. Each replica then trims its own queues.
 
 mod cut;
+mod keep;
 
 use std::{sync::Arc, time::Duration};
 
-use apogee_common::{GroupName, QueueOffset};
-use apogee_store::{Queue, ReadError, Step, Store, Topic, TopicId, Wait, WriteError};
+use apogee_common::{GroupName, LogOffset, QueueOffset};
+use apogee_ha::Node;
+use apogee_replicator::places;
+use apogee_store::{ExpireError, Queue, ReadError, Step, Store, Topic, TopicId, Wait, WriteError};
 use cut::{Cut, first_younger};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     task::spawn_blocking,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
-    catalog::{Catalog, Retention},
+    catalog::{Catalog, Rules},
     groups::{Holders, append_steps, stored},
     limits::Backlog,
     role::Role,
@@ -38,6 +41,7 @@ pub struct Lifetimes {
     holders: Arc<Holders>,
     traffic: Arc<Traffic>,
     role: Arc<Role>,
+    node: Arc<Node>,
     /// The topics that evict, and were sent to.
     grown: Mutex<HashMap<TopicId, Arc<Topic>>>,
     has_grown: Notify,
@@ -54,32 +58,51 @@ impl Lifetimes {
         holders: Arc<Holders>,
         traffic: Arc<Traffic>,
         role: Arc<Role>,
+        node: Arc<Node>,
     ) -> Self {
         let (grown, has_grown, failures) = Default::default();
-        Self { store, catalog, holders, traffic, role, grown, has_grown, failures }
+        Self { store, catalog, holders, traffic, role, node, grown, has_grown, failures }
     }
 
-    pub async fn keep_tending(self: Arc<Self>) {
-        let mut next_round = Instant::now();
+    /// A round comes early after `changes` to the topics or the catalog.
+    pub async fn keep_tending(self: Arc<Self>, mut changes: watch::Receiver<u64>) {
+        let (mut soonest, mut next_round, mut goal) = (Instant::now(), Instant::now(), None);
         loop {
-            timeout_at(next_round, self.has_grown.notified()).await.ok();
+            tokio::select! {
+                () = sleep_until(next_round) => {}
+                () = self.has_grown.notified() => {}
+                Ok(()) = changes.changed() => next_round = soonest,
+            }
             let (this, started) = (self.clone(), Instant::now());
             let mut topics = Vec::from_iter(self.grown.lock().drain().map(|(_, topic)| topic));
-            let is_round = started >= next_round;
-            if self.catalog.has_rules() && self.catalog.is_trusted() {
+            let (is_round, decides) =
+                (started >= next_round, self.role.is_master() && self.catalog.is_trusted());
+            let mut is_whole = true;
+            if decides && self.catalog.has_rules() || self.store.has_ties() {
                 let work = spawn_blocking(move || {
                     if is_round {
                         topics = this.store.topics();
                     }
-                    topics.iter().for_each(|topic| this.tend(topic));
+                    topics.iter().filter(|topic| !this.tend(topic, decides)).count() == 0
                 });
-                work.await.ok();
+                is_whole = work.await.unwrap_or_default();
             }
             if is_round {
-                next_round = Instant::now() + PERIOD.max(started.elapsed() * ROUND_SHARE);
+                let is_decided = if decides { is_whole } else { self.has_caught_up(&mut goal) };
+                self.store.change_retention(|it| it.is_decided = is_decided);
+                soonest = Instant::now() + started.elapsed() * ROUND_SHARE;
+                next_round = soonest.max(Instant::now() + PERIOD);
             }
             sleep(EVICTION_GAP).await;
         }
+    }
+
+    /// Whether a slave has all that its master had decided when they met, which is before `goal`.
+    fn has_caught_up(&self, goal: &mut Option<LogOffset>) -> bool {
+        let appended = self.store.positions().appended;
+        let is_there = goal.is_some_and(|goal| goal <= appended);
+        *goal = self.node.is_following().then(|| goal.unwrap_or(appended + self.node.lag()));
+        is_there && goal.is_some()
     }
 
     /// Has a topic's backlog cut to its quota at once.
@@ -89,23 +112,36 @@ impl Lifetimes {
         }
     }
 
-    fn tend(&self, topic: &Topic) {
-        let Some(rules) = self.catalog.rules(topic) else { return };
+    /// Returns whether the log now says what the topic keeps.
+    fn tend(&self, topic: &Topic, decides: bool) -> bool {
+        let rules = self.catalog.rules(topic);
+        let skipped =
+            rules.iter().filter(|_| decides).try_for_each(|rules| self.skip_all(topic, rules));
+        let decided = if decides { self.decide(topic, rules.as_deref()) } else { Ok(()) };
+        skipped.and(self.trim(topic)).unwrap_or_else(|error| self.report_read(topic, &error));
+        match &decided {
+            Ok(()) | Err(ExpireError::Write(WriteError::NotMaster)) => {}
+            Err(ExpireError::Read(error)) => self.report_read(topic, error),
+            Err(error) => self.report(topic, error),
+        }
+        decided.is_ok()
+    }
+
+    fn skip_all(&self, topic: &Topic, rules: &Rules) -> Result<(), ReadError> {
         let evicting = rules.backlog.as_ref().filter(|_| rules.evicts());
-        let skips = self.role.is_master() && (rules.ttl.is_some() || evicting.is_some());
-        let tend = || {
-            for group in skips.then(|| self.holders.of(topic)).iter().flatten() {
-                rules
-                    .ttl
-                    .map_or(Ok(()), |ttl| self.skip_older(group, topic, ttl, Loss::Expired))?;
-                evicting.map_or(Ok(()), |backlog| self.evict(group, topic, backlog))?;
-            }
-            rules.retention.map_or(Ok(()), |retention| self.trim(topic, retention))
-        };
-        match tend() {
-            // It was deleted, or its segment went, meanwhile.
-            Ok(()) | Err(ReadError::Expired) => {}
-            Err(error) => self.report(topic, &error),
+        let skips = rules.ttl.is_some() || evicting.is_some();
+        for group in skips.then(|| self.holders.with_links(topic, &rules.outlets)).iter().flatten()
+        {
+            rules.ttl.map_or(Ok(()), |ttl| self.skip_older(group, topic, ttl, Loss::Expired))?;
+            evicting.map_or(Ok(()), |backlog| self.evict(group, topic, backlog))?;
+        }
+        Ok(())
+    }
+
+    fn report_read(&self, topic: &Topic, error: &ReadError) {
+        // Or else it was deleted, or its segment went, meanwhile.
+        if !matches!(error, ReadError::Expired) {
+            self.report(topic, error);
         }
     }
 
@@ -190,7 +226,7 @@ impl Lifetimes {
         loss: Loss,
     ) {
         let skipped = self.store.append(|log| {
-            if queue.is_retired() || self.store.group(group).is_none() {
+            if queue.is_retired() || !group.is_system() && self.store.group(group).is_none() {
                 return Ok(0);
             }
             let left =
@@ -200,28 +236,12 @@ impl Lifetimes {
                 .map(|()| left.flatten().unwrap_or(to - counted))
         });
         match skipped.and_then(|(count, _)| count) {
-            Ok(count) => self.traffic.outflow.lost(group, &topic.name, loss, count),
+            Ok(count) => match places::remote_of(group) {
+                Some(remote) => self.traffic.links.lost((topic.id, &remote), queue.id(), count),
+                None => self.traffic.outflow.lost(group, &topic.name, loss, count),
+            },
             Err(WriteError::NotMaster) => {}
             Err(error) => self.report(topic, &error),
         }
-    }
-
-    fn trim(&self, topic: &Topic, Retention { time, size }: Retention) -> Result<(), ReadError> {
-        let starts = topic.queues().iter().map(|queue| (queue, QueueOffset(0)));
-        let bytes = |queue: &Queue, from, end: apogee_store::Edge| {
-            Ok(end.bytes_before.saturating_sub(self.store.edge(queue, from)?.bytes_before))
-        };
-        let cut = Cut::new(&self.store, starts, size.unwrap_or(u64::MAX), bytes)?;
-        let holders = std::cell::LazyCell::new(|| self.holders.of(topic));
-        for (queue, start, to) in cut.whole() {
-            let young = |time| first_younger(&self.store, queue, to, time, Wait::ForDisk);
-            let to = time.map_or(Ok(to), young)?;
-            if to > start {
-                // By the log, since a crash may take back a commit that is only in memory.
-                let needed = holders.iter().map(|group| stored(queue, group).unwrap_or_default());
-                self.store.trim(queue, needed.fold(to, Ord::min))?;
-            }
-        }
-        Ok(())
     }
 }

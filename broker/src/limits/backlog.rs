@@ -1,4 +1,4 @@
-//! The quota on what a topic's slowest group has yet to consume on this broker.
+//! The quota on what a topic's slowest group, or link, has yet to consume on this broker.
 
 use std::{
     ops::Range,
@@ -11,11 +11,12 @@ use std::{
 
 use apogee_catalog::{BacklogPolicy, units::Quota};
 use apogee_common::{GroupName, QueueId, QueueOffset, Timestamp};
+use apogee_replicator::places;
 use apogee_store::{Edge, Entry, Queue, ReadError, Store, Topic, Wait};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::groups::Holders;
+use crate::{catalog::Outlet, groups::Holders};
 
 /// More acked ranges than this are not measured on the reactor.
 const MAX_QUICK_RANGES: usize = 64;
@@ -23,10 +24,19 @@ const MAX_REMEMBERED: usize = 4096;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Excess {
-    #[error("group {0} has {1} bytes left to consume")]
+    #[error("{} has {} bytes left to {}", holder(.0), .1, verb(.0))]
     Bytes(GroupName, u64),
-    #[error("group {0} has yet to consume a message that is {1} ms old")]
+    #[error("{} has yet to {} a message that is {} ms old", holder(.0), verb(.0), .1)]
     Age(GroupName, u64),
+}
+
+fn holder(name: &GroupName) -> String {
+    places::remote_of(name)
+        .map_or(format!("group {name}"), |it| format!("the link to cluster {it}"))
+}
+
+fn verb(holder: &GroupName) -> &'static str {
+    if holder.is_system() { "copy" } else { "consume" }
 }
 
 pub struct Backlog {
@@ -66,14 +76,14 @@ impl Backlog {
     pub fn read(
         &self,
         (store, holders): (&Store, &Holders),
-        topic: &Topic,
+        (topic, outlets): (&Topic, &[Outlet]),
         is_exact: bool,
         wait: Wait,
     ) -> Result<Reading, ReadError> {
         // First, so that a send which is stored meanwhile counts twice rather than not at all.
         let finished = self.finished.load(SeqCst);
         let mut reading = Reading { finished, largest: None, oldest: None, is_exact };
-        for group in holders.of(topic) {
+        for group in holders.with_links(topic, outlets) {
             let mut bytes = 0;
             for (queue, floor) in holders.floors(&group, topic) {
                 let Range { start, end } = queue.edges();

@@ -153,7 +153,8 @@ impl Pops {
         wait: Wait,
     ) -> Result<QueueOffset, ReadError> {
         let max_messages = count as usize;
-        let (max_bytes, source) = (usize::MAX, Source::Master);
+        let (max_bytes, source) =
+            (taking.source.allowance().map_or(1, |it| it.bytes), Source::Master);
         let wanted = Wanted { from: Some(from), max_messages, max_bytes, filter, source };
         let lease = self.lease(taking, deliveries);
         self.pulls.read(taking.source, &wanted, wait, |batch| taking.add(from, &batch, &lease))

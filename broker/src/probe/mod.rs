@@ -2,6 +2,7 @@
 //! Prometheus exporter spells them.
 
 mod clients;
+mod links;
 mod node;
 mod topics;
 

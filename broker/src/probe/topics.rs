@@ -7,7 +7,7 @@ use apogee_monitor::{Labels, Sheet};
 use apogee_store::{Queue, ReadError, Topic, TopicId};
 use foldhash::HashMap;
 
-use super::{flag, node::age};
+use super::{flag, links, node::age};
 use crate::{
     groups::Standing,
     parts::Capabilities,
@@ -54,6 +54,9 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
         let placed = BTreeSet::from_iter(queues.flat_map(|queue| queue.groups()));
         for group in &placed {
             Lag::of(p, group, topic).write(&labels(group), sheet);
+        }
+        if p.role.is_master() {
+            links::measure(p, topic, sheet);
         }
     }
 }

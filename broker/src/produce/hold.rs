@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use apogee_common::{
-    MessageId, Timestamp,
+    MessageId, QueueOffset, Timestamp,
     properties::{Properties, UNIQUE_KEY},
     record::{Draft, sys_flag},
 };
@@ -35,22 +35,28 @@ impl Hold {
     }
 
     pub fn store(&self, log: &mut Appender<'_>, topic: &Topic, draft: &Draft<'_>) -> Stored {
-        let (change, due, sys_flag) = match self.clone() {
+        let (change, due) = match self.clone() {
             Self::Until(due) => {
                 let due = log.due(due);
-                (Change::Schedule { topic: topic.id, due }, Some(due), draft.sys_flag)
+                (Change::Schedule { topic: topic.id, due }, Some(due))
             }
             Self::ForVerdict { producer_group, immunity_millis } => {
                 let change = Change::Prepare { topic: topic.id, producer_group, immunity_millis };
-                (change, None, draft.sys_flag | sys_flag::PREPARED)
+                (change, None)
             }
         };
-        let at = log.hold(&Draft { sys_flag, ..*draft }, [change])?;
+        let at = match due {
+            Some(_) => log.hold_openly(&topic.name, draft, [change])?,
+            None => log.hold(
+                &Draft { sys_flag: draft.sys_flag | sys_flag::PREPARED, ..*draft },
+                [change],
+            )?,
+        };
         let unique_key = Properties(draft.properties).get(UNIQUE_KEY).unwrap_or_default();
         let unique_key = String::from_utf8_lossy(unique_key).into_owned();
         Ok(Receipt {
             queue: draft.queue,
-            offset: at.queue_offset,
+            offset: QueueOffset(0),
             ids: [MessageId { broker: at.store_host, offset: at.log_offset }].into(),
             held: Some(Box::new(Held { topic: topic.name.clone(), unique_key, due })),
             delay: Duration::ZERO,

@@ -14,8 +14,9 @@ use apogee_store::{ReadError, Topic, Wait};
 
 use super::{Produce, SendError};
 use crate::{
-    catalog::Rules,
+    catalog::{Outlet, Rules},
     limits::{Backlog, Reading, Reservation},
+    topics::TopicError,
     traffic::{Event, Kind},
 };
 
@@ -59,23 +60,39 @@ impl Produce {
         rules.schema.iter().try_for_each(|schema| validate(schema, drafts, wait))?;
         let bounded = rules.backlog.as_ref().filter(|_| !rules.evicts());
         let queued = if kind == Kind::Delayed { 0 } else { bytes as u64 };
-        let reservation = bounded.map(|it| self.reserve(it, reading, topic, queued, wait));
+        let reservation =
+            bounded.map(|it| self.reserve(it, reading, (topic, &rules.outlets), queued, wait));
         let _reservation = reservation.transpose()?;
         let delay = rules.publish.admit(drafts.len(), bytes, Instant::now());
         let delay = delay.map_err(|limiter| SendError::OverRate(limiter.name.clone()))?;
+        if matches!(kind, Kind::Delayed | Kind::Half) && !rules.outlets.is_empty() {
+            // This send may have created the topic, which then has no link yet.
+            self.store.open_journal(&topic.name).map_err(TopicError::from)?;
+        }
         Ok(Box::new(Terms { delay, evicts: rules.evicts(), _reservation }))
+    }
+
+    /// For a copy from another cluster. Links do not count, or two full ones would block each other.
+    pub fn reserve_copy(
+        &self,
+        backlog: &Arc<Backlog>,
+        reading: &mut Option<Reading>,
+        topic: &Topic,
+        bytes: u64,
+    ) -> Result<Reservation, SendError> {
+        self.reserve(backlog, reading, (topic, &[]), bytes, Wait::ForDisk)
     }
 
     fn reserve(
         &self,
         backlog: &Arc<Backlog>,
         reading: &mut Option<Reading>,
-        topic: &Topic,
+        place @ (topic, _): (&Topic, &[Outlet]),
         bytes: u64,
         wait: Wait,
     ) -> Result<Reservation, SendError> {
         let read =
-            |is_exact| match backlog.read((&self.store, &self.holders), topic, is_exact, wait) {
+            |is_exact| match backlog.read((&self.store, &self.holders), place, is_exact, wait) {
                 Err(ReadError::WouldBlock | ReadError::Expired) => Err(SendError::WouldBlock),
                 read => Ok(read?),
             };

@@ -1,6 +1,7 @@
 //! Messages that a group has failed to consume: retrying them, and giving up on them.
 
 mod dead_letters;
+pub mod owing;
 mod policy;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use apogee_store::{Change, ReadError, Store, Topic, WriteError};
 pub use dead_letters::{DeadLetter, Selection, poppers};
 use parking_lot::Mutex;
 pub use policy::BackOff;
+use smallvec::SmallVec;
 
 use crate::{
     copies,
@@ -156,7 +158,10 @@ impl Retries {
         let retry = Retry::new(&record, topic, retries.saturating_add(1));
         let (held, end) = self.store.append(|log| {
             let due = log.due(delay::after(log.now(), millis));
-            log.hold(&retry.draft(), [Change::Schedule { topic: retry.topic.id, due }])
+            let schedule = Change::Schedule { topic: retry.topic.id, due };
+            let changes =
+                [schedule].into_iter().chain(self.owing(group, &record, retry.queue, due));
+            log.hold(&retry.draft(), SmallVec::<[_; 2]>::from_iter(changes))
         })?;
         held?;
         self.count(group, record.topic, record.properties, Failure::Retried);

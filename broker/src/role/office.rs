@@ -22,6 +22,7 @@ impl Office {
         tasks.spawn(parts.timers.clone().keep_firing());
         tasks.spawn(parts.transactions.clone().keep_checking());
         tasks.spawn(parts.pops.clone().keep_burying());
+        tasks.spawn(parts.links.clone().keep_linking());
         Ok(Self(tasks))
     }
 
@@ -29,7 +30,8 @@ impl Office {
     pub async fn leave(mut self, parts: &Capabilities) {
         self.0.shutdown().await;
         let Capabilities { timers, transactions, pops, .. } = parts;
-        while Arc::strong_count(timers)
+        // The links have the timers too.
+        while (Arc::strong_count(timers) - 1)
             .max(Arc::strong_count(transactions))
             .max(Arc::strong_count(pops))
             > 1

@@ -13,7 +13,9 @@ use apogee_common::{
     Timestamp, properties,
     record::{Draft, Record},
 };
+use apogee_replicator::origin_of_timer;
 use apogee_store::{Appender, Change, Timer, TimerKey, Topic, Wait, WriteError, held_for};
+use smallvec::SmallVec;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
@@ -157,7 +159,9 @@ impl Timers {
                 let queue = queue_for_copy(topic, record.queue)?;
                 let (topic, properties) = (&*topic.name, &properties[place.clone()]);
                 let draft = Draft { topic, queue: queue.id(), properties, ..record.draft() };
-                match log.copy(timer.key.offset, queue, &draft, [pass]) {
+                let fire = origin_of_timer(&self.store, timer, record).map(Change::Fire);
+                let changes = SmallVec::<[_; 2]>::from_iter([pass].into_iter().chain(fire));
+                match log.copy(timer.key.offset, queue, &draft, changes) {
                     // A copy is a little larger than a held record that may just have fitted.
                     Err(error @ WriteError::TooLarge { .. }) => {
                         self.carry_out(log, timer, &self.postpone(timer, error), properties, now)

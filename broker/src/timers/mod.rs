@@ -2,6 +2,7 @@
 
 pub mod delay;
 mod fire;
+mod journal;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::{
     copies::{self, Names},
+    retries::owing,
     throttle::Throttle,
     traffic::Traffic,
 };
@@ -57,7 +59,11 @@ impl Timers {
     /// Returns the end of the log, which must settle before the client is told.
     pub fn recall(&self, topic: &Topic, key: TimerKey) -> Result<LogOffset, TimerError> {
         let _deciding = self.deciding.lock();
-        Ok(self.store.change(vec![Change::CancelTimer(self.pending(topic, key)?)])?)
+        let timer = self.pending(topic, key)?;
+        match self.journaled(topic, timer) {
+            Some(held) => self.recall_openly(topic, timer, &held),
+            None => Ok(self.store.change(vec![Change::CancelTimer(timer)])?),
+        }
     }
 
     /// Also returns the timer's new key. A time in the past means now.
@@ -70,9 +76,20 @@ impl Timers {
         self.delays.check(due, Timestamp::now())?;
         let _deciding = self.deciding.lock();
         let old = self.pending(topic, key)?;
+        if let Some(held) = self.journaled(topic, old) {
+            return self.reschedule_openly(topic, old, &held, due);
+        }
+        let (group, mut held) =
+            (topic.name.retry_group().and_then(|it| it.parse().ok()), Vec::new());
+        let retry = group.filter(|_| self.store.record(old, Wait::ForDisk, &mut held).is_ok());
+        let retry = retry.zip(copies::parse(&held).ok());
         let (key, end) = self.store.append(|log| {
             let key = TimerKey { due: log.due(due), ..key };
-            let changes = vec![Change::CancelTimer(old), Change::RenewTimer(Timer { key, ..old })];
+            let mut changes =
+                vec![Change::CancelTimer(old), Change::RenewTimer(Timer { key, ..old })];
+            changes.extend(retry.and_then(|(group, it)| {
+                owing::renewed(&self.store, &group, &it, it.queue, key.due)
+            }));
             log.changes(changes).map(|()| key)
         })?;
         Ok((key?, end))

@@ -39,7 +39,7 @@ pub enum TopicError {
     Forbidden { topic: TopicName, action: &'static str },
     #[error("brokerPermission forbids {0}")]
     BrokerForbids(&'static str),
-    #[error("the namespace {0} was deleted")]
+    #[error("the namespace {0} was deleted; create it again with mqadmin updateNamespace")]
     NoNamespace(String),
     #[error("the allowedClusters of tenant {0} lack {1}, so it can have no new topic there")]
     NotAllowed(TenantName, String),
@@ -211,7 +211,7 @@ impl Topics {
                 (None, None) => return Err(TopicError::Missing(name)),
             };
         if policy.max_topics.flatten().is_some()
-            && !name.belongs_to_a_group()
+            && !self.is_a_groups(&name)
             && !self.has_fresh_census()
         {
             return Err(TopicError::Uncounted);
@@ -235,6 +235,15 @@ impl Topics {
             self.check_room(&name)?;
         }
         Ok(self.set(name, decide)?)
+    }
+
+    /// One that another cluster copies here.
+    pub fn create_for_link(
+        &self,
+        name: &str,
+        settings: TopicSettings,
+    ) -> Result<Arc<Topic>, TopicError> {
+        self.create(ordinary(name)?, settings)
     }
 
     /// A retry or dead-letter topic, which is created if need be.
@@ -326,6 +335,11 @@ impl Topics {
         permission.bits = bits;
         drop(permission);
         self.changed();
+    }
+
+    /// Wakes after each change to a topic or to the catalog.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.changes.subscribe()
     }
 
     pub fn changed(&self) {

@@ -33,11 +33,21 @@ impl Topics {
             Some(Census { taken_at: Instant::now(), topics, servers: servers.collect() });
     }
 
-    /// The namespaces that had topics at the last census, if that succeeded.
+    /// The namespaces that have groups here or had topics at the last census, if that succeeded.
     pub fn prefixes(&self) -> Option<BTreeSet<String>> {
         let elsewhere = self.census.lock().as_ref()?.topics.clone()?;
         let own = self.store.topics().into_iter().map(|topic| topic.name.clone());
-        Some(own.chain(elsewhere).map(|name| namespace_of(&name).into()).collect())
+        let groups = self.store.groups().into_iter().map(|(name, _)| namespace_of(&name).into());
+        Some(own.chain(elsewhere).map(|name| namespace_of(&name).into()).chain(groups).collect())
+    }
+
+    /// Whether it is named as a retry or dead-letter topic of a group that exists.
+    pub(super) fn is_a_groups(&self, name: &TopicName) -> bool {
+        name.group_part().is_some_and(|rest| {
+            // That of a pop has a topic's name after the group's.
+            let ends = rest.match_indices('_').map(|(at, _)| at).chain([rest.len()]);
+            ends.map(|end| &rest[..end]).any(|group| self.store.group(group).is_some())
+        })
     }
 
     pub(super) fn has_fresh_census(&self) -> bool {
@@ -51,7 +61,7 @@ impl Topics {
         if catalog.deleted.contains(namespace) {
             return Err(TopicError::NoNamespace(namespace.into()));
         }
-        let Some(own) = catalog.namespaces.get(namespace).filter(|_| !name.belongs_to_a_group())
+        let Some(own) = catalog.namespaces.get(namespace).filter(|_| !self.is_a_groups(name))
         else {
             return Ok(());
         };
@@ -78,9 +88,7 @@ impl Topics {
             .flat_map(|it| it.topics.iter().flatten())
             .chain(here.iter().map(|it| &it.name));
         let counted: BTreeSet<_> = all
-            .filter(|it| {
-                namespace_of(it) == namespace && !it.belongs_to_a_group() && !is_built_in(it)
-            })
+            .filter(|it| namespace_of(it) == namespace && !self.is_a_groups(it) && !is_built_in(it))
             .collect();
         match counted.len() < limit as usize || counted.contains(name) || is_built_in(name) {
             true => Ok(()),

@@ -3,6 +3,7 @@
 //! The data path adds to them once for a batch. A reader takes a lock for one topic at a time.
 
 mod inflow;
+mod links;
 mod meter;
 mod outflow;
 mod sends;
@@ -10,6 +11,7 @@ mod sends;
 use apogee_common::Timestamp;
 pub use inflow::{Event, Inflow, Kind, TopicFlow};
 use jiff::{ZonedDateTime, civil::Date};
+pub use links::{LinkFlow, LinkFlows, QueueFlow};
 pub use meter::{Meter, Tally, Window};
 pub use outflow::{Failure, GroupFlow, Loss, Outflow};
 pub use sends::SendTimes;
@@ -19,6 +21,7 @@ pub struct Traffic {
     pub inflow: Inflow,
     pub outflow: Outflow,
     pub sends: SendTimes,
+    pub links: LinkFlows,
 }
 
 /// The whole of one direction.
@@ -40,8 +43,8 @@ impl Overall {
 
 impl Default for Traffic {
     fn default() -> Self {
-        let (inflow, outflow, sends) = Default::default();
-        Self { started_at: Timestamp::now(), inflow, outflow, sends }
+        let (inflow, outflow, sends, links) = Default::default();
+        Self { started_at: Timestamp::now(), inflow, outflow, sends, links }
     }
 }
 

@@ -153,9 +153,11 @@ impl Transactions {
                 None => log.copy(half, queue, &draft, [Change::Settle(half)]),
                 Some(due) => {
                     let schedule = Change::Schedule { topic: topic.id, due: log.due(due) };
-                    log.hold(&draft, [Change::Settle(half), schedule]).inspect(|at| {
-                        self.traffic.inflow.note(topic.id, Event::Scheduled, 1, at.stored_at);
-                    })
+                    log.hold_openly(&topic.name, &draft, [Change::Settle(half), schedule]).inspect(
+                        |at| {
+                            self.traffic.inflow.note(topic.id, Event::Scheduled, 1, at.stored_at);
+                        },
+                    )
                 }
             };
             Some(placed.map(drop))

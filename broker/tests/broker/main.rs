@@ -10,6 +10,7 @@ mod filters;
 mod fixture;
 mod groups;
 mod limits;
+mod links;
 mod locks;
 mod lookups;
 mod members;

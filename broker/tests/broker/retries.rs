@@ -21,11 +21,11 @@ use crate::fixture::*;
 const RETRIES: &str = "%RETRY%billing";
 const DEAD: &str = "%DLQ%billing";
 
-fn back(offset: LogOffset) -> SendBack {
+pub fn back(offset: LogOffset) -> SendBack {
     SendBack { group: GROUP.parse().unwrap(), offset, delay_level: 0, max_retries: None }
 }
 
-fn send_back(wire: &mut Wire, request: &SendBack) -> Reply {
+pub fn send_back(wire: &mut Wire, request: &SendBack) -> Reply {
     wire.call(code::SEND_BACK, request, &[])
 }
 
@@ -35,7 +35,7 @@ fn kill(wire: &mut Wire, topic: &str, pairs: &[(&str, &str)], body: &str) {
 }
 
 /// Brings the one pending retry forward, and returns the delay that it had.
-fn hurry(wire: &mut Wire) -> u64 {
+pub fn hurry(wire: &mut Wire) -> u64 {
     let list = ListTimers { topic: RETRIES.parse().unwrap(), id: None, limit: 9 };
     let mut timers: PendingTimers = wire.call(code::LIST_TIMERS, &list, &[]).json();
     assert_eq!(timers.total, 1);

@@ -29,7 +29,7 @@ pub fn recall_of(handle: &RecallHandle) -> Recall {
     Recall { topic: handle.topic.clone(), handle: handle.clone() }
 }
 
-fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
+pub fn recall(wire: &mut Wire, handle: &RecallHandle) -> Reply {
     wire.call(code::RECALL, &recall_of(handle), &[])
 }
 

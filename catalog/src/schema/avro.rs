@@ -3,12 +3,11 @@
 //! The library's decoder builds the whole value and does not say where it failed, so bodies are
 //! walked here.
 
-use std::{collections::HashMap, error::Error};
+use std::collections::HashMap;
 
 use apache_avro::{
     Schema,
     schema::{DecimalSchema, InnerDecimalSchema, Name, ResolvedSchema, UuidSchema},
-    schema_compatibility::{Compatibility, SchemaCompatibility},
 };
 use serde_json::Value;
 
@@ -20,7 +19,7 @@ const VALUES_PER_BYTE: usize = 16;
 const FREE_VALUES: usize = 4096;
 
 pub struct Avro {
-    root: Schema,
+    pub(super) root: Schema,
     /// The types that it refers to by name.
     named: HashMap<Name, Schema>,
 }
@@ -35,16 +34,9 @@ impl Avro {
         Ok(Self { named: named.collect(), root })
     }
 
-    pub fn can_read(&self, writer: &Self) -> Result<(), String> {
-        match SchemaCompatibility::can_read(&writer.root, &self.root) {
-            Ok(Compatibility::Full) => Ok(()),
-            Ok(Compatibility::Partial) => Err("a union lacks a branch, or an enum a symbol".into()),
-            Err(error) => {
-                let causes = std::iter::successors(Some(&error as &dyn Error), |&it| it.source());
-                let text = Vec::from_iter(causes.map(ToString::to_string)).join(": ");
-                Err(text.replace("Incompatible schemata! ", ""))
-            }
-        }
+    pub(super) fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
+        let Schema::Ref { name } = schema else { return schema };
+        self.named.get(name).unwrap_or(schema)
     }
 
     pub fn check(&self, body: &[u8]) -> Result<(), Misfit> {

@@ -1,6 +1,7 @@
 //! A topic's schemas: whether a body fits them, and whether a new version may follow them.
 
 mod avro;
+mod evolution;
 mod json;
 
 use std::{fmt, str::FromStr};
@@ -23,10 +24,8 @@ pub enum SchemaError {
     Invalid(SchemaKind, String),
     #[error("the topic's schema is {0}; to change its type, run deleteSchema first")]
     OtherKind(SchemaKind),
-    #[error(
-        "the schema is incompatible: it cannot read what version {version} wrote: {cause:.500}"
-    )]
-    Incompatible { version: usize, cause: String },
+    #[error("the schema is incompatible: it cannot read what version {version} wrote, {cause}")]
+    Incompatible { version: usize, cause: Misfit },
 }
 
 /// Why a body does not fit.
@@ -123,7 +122,7 @@ impl Schema {
                     let reader = avro::Avro::new(schema.value()?)?;
                     for (writer, version) in earlier.iter().zip(1..).filter(|_| n >= settled) {
                         let incompatible = |cause| SchemaError::Incompatible { version, cause };
-                        reader.can_read(writer).map_err(incompatible)?;
+                        evolution::can_read(&reader, writer).map_err(incompatible)?;
                     }
                     earlier.push(reader);
                 }

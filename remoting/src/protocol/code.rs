@@ -82,6 +82,10 @@ pub const GET_CATALOG: i32 = 7051;
 pub const CHANGE_CATALOG: i32 = 7052;
 pub const FIND_ORPHANS: i32 = 7061;
 pub const CLEAN_ORPHANS: i32 = 7062;
+pub const GET_LINKS: i32 = 7071;
+pub const OPEN_LINK: i32 = 7072;
+pub const COPY_MESSAGES: i32 = 7073;
+pub const COPY_PROGRESS: i32 = 7074;
 pub const RELAYED: i32 = 7101;
 pub const GET_HA_ADDRESS: i32 = 7102;
 

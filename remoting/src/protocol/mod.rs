@@ -21,6 +21,7 @@ pub mod config;
 pub mod controller;
 pub mod groups;
 pub mod kv;
+pub mod links;
 pub mod locks;
 pub mod lookup;
 pub mod members;

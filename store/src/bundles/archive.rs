@@ -4,6 +4,8 @@
 
 use std::{fs, io, ops::Range, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
+use apogee_common::LogOffset;
+
 use super::{BundleName, Bundles, CARD, Card, SPENT};
 use crate::{
     Store,
@@ -87,6 +89,37 @@ impl Bundles {
         self.home.as_ref().ok_or_else(|| io::Error::other("this broker has no archiveUrl"))
     }
 
+    pub(super) fn explain(&self, card: &Card, error: io::Error) -> io::Error {
+        let marker = self.marker(card.name.base);
+        let way_out = || {
+            format!(
+                "restore it, or give up its messages with a file {}, and restart",
+                marker.display()
+            )
+        };
+        match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other(format!("{error}; {}", way_out())),
+            _ => error,
+        }
+    }
+
+    /// So that an operator hears of trouble before a consumer meets it. A folder that is not mounted
+    /// answers too, so it must show an object that it is known to have.
+    fn probe(&self, home: &Home) -> Result<(), FileError> {
+        let mut own = self.before(LogOffset(u64::MAX));
+        own.retain(|card| card.object == Some(home.key(card.name)));
+        let exists = |key: &str| home.archive.exists(key).doing("reach the archive", key.as_ref());
+        let Some((oldest, newest)) = own.first().zip(own.last()) else {
+            return exists(&home.id).map(drop);
+        };
+        let key = home.key(newest.name);
+        if exists(&key)? || exists(&home.key(oldest.name))? {
+            return Ok(());
+        }
+        Err(self.explain(newest, io::ErrorKind::NotFound.into()))
+            .doing("find in the archive", key.as_ref())
+    }
+
     fn delete_spent(&self, home: &Home) -> Result<(), FileError> {
         for (name, _) in self.names()?.into_iter().filter(|(_, extension)| extension == SPENT) {
             let key = home.key(name);
@@ -113,17 +146,10 @@ impl Store {
             waiting.retain(|card| card.object != Some(home.key(card.name)));
             // Copying another's object fails for good if that is gone, so it is last.
             let next = waiting.iter().min_by_key(|card| card.object.is_some());
+            bundles.probe(home)?;
             let deleted = bundles.delete_spent(home);
-            match next {
-                Some(card) => {
-                    bundles.publish(home.take_in(&self.files, &bundles.path(card.name, CARD))?)?
-                }
-                // So that an operator hears of trouble before a consumer meets it.
-                None => drop(
-                    home.archive
-                        .exists(&home.id)
-                        .doing("reach the archive", home.archive.folder().as_ref())?,
-                ),
+            if let Some(card) = next {
+                bundles.publish(home.take_in(&self.files, &bundles.path(card.name, CARD))?)?;
             }
             bundles.blocks.close_files();
             deleted.map(|()| waiting.len() > 1)

@@ -82,6 +82,7 @@ impl Bundles {
             let path = bundles.path(name, &extension);
             match &*extension {
                 CARD => match Card::read(&path) {
+                    Ok((card, _)) if card.object.is_some() && bundles.is_given_up(name.base) => {}
                     Ok((card, _)) => bundles.publish(card)?,
                     Err(_) if bundles.is_given_up(name.base) => {}
                     Err(_) => return Err(bundles.missing(name.base, path)),

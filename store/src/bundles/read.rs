@@ -44,7 +44,9 @@ impl Bundles {
             true => Ok(bytes),
             false => Err(io::ErrorKind::UnexpectedEof.into()),
         };
-        read.and_then(whole).doing("read from the archive", key.as_ref())
+        read.and_then(whole)
+            .map_err(|error| self.explain(card, error))
+            .doing("read from the archive", key.as_ref())
     }
 
     pub(super) fn chunks(

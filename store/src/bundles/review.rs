@@ -97,23 +97,22 @@ impl Store {
 
     /// By the queues in memory. A card that cannot be read hides no other.
     fn spent_by_now(&self) -> (Vec<Arc<Card>>, Result<(), ExpireError>) {
-        let Some(outlives) = self.retention.lock().outlives.clone() else {
+        if !self.retention.lock().is_decided {
             return (Vec::new(), Ok(()));
-        };
-        let mut queues = HashMap::default();
-        for topic in self.state.topics() {
-            let outlives = outlives(&topic.name);
-            queues.extend(topic.queues.iter().map(|queue| (queue.key, (queue.clone(), outlives))));
         }
+        let kept =
+            |queue: &Queue| self.keeping(queue).map_or(QueueOffset(u64::MAX), |it| it.outlives);
+        let queues = self.state.queues().into_iter().map(|it| (it.key, (it.clone(), kept(&it))));
+        let queues = HashMap::from_iter(queues);
         let is_live = |run: &Run| {
             queues.get(&run.queue).is_some_and(|(it, _)| it.edges().start.offset < run.offsets.end)
         };
         let judge = |card: &Card| {
             let runs = self.bundles.runs(card)?;
             for run in &runs {
-                // Its topic has ceased to be retained, and its segment has expired.
-                if let Some((queue, false)) = queues.get(&run.queue) {
-                    self.trim(queue, run.offsets.end)?;
+                // Its segment has expired, so what need not outlive that is spent.
+                if let Some((queue, kept)) = queues.get(&run.queue) {
+                    self.trim(queue, run.offsets.end.min(*kept))?;
                 }
             }
             Ok(is_half_spent(&runs, is_live))

@@ -23,6 +23,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::{
     ReadError,
     disk::{self, DiskFile, FileError, Files},
+    held::indexed_as,
     log::{Found, Log},
 };
 
@@ -172,7 +173,7 @@ impl KeyIndex {
             }
             let Some(part) = builder.mark.parts.last_mut() else { return };
             (part.entries, part.last, part.last_second) = (part.entries + 1, offset, second);
-            let hash = hash(record.topic, key);
+            let hash = hash(indexed_as(record), key);
             builder.unlinked.push(Entry { hash, previous: NO_LINK, second, offset });
         }
     }

@@ -101,7 +101,12 @@ impl Queue {
         self.cursors.lock().get(group).map(read)
     }
 
+    /// The groups that it remembers, without the broker's own.
     pub fn groups(&self) -> Vec<GroupName> {
+        self.cursors.lock().keys().filter(|group| !group.is_system()).cloned().collect()
+    }
+
+    pub fn cursor_names(&self) -> Vec<GroupName> {
         self.cursors.lock().keys().cloned().collect()
     }
 

@@ -11,7 +11,7 @@ use apogee_common::{
 };
 pub(crate) use mend::Mender;
 pub use mend::{Replicas, Wanted};
-pub(crate) use seed::install;
+pub(crate) use seed::{INCOMING, install};
 pub use seed::{Incoming, Part, Seed};
 
 use crate::{

@@ -19,7 +19,7 @@ use crate::{
     manifest::{CHECKPOINT_COPY, FLUSH_NOTE, MANIFEST, Manifest, REMNANTS, TIMERS},
 };
 
-const INCOMING: &str = "incoming";
+pub(crate) const INCOMING: &str = "incoming";
 /// Marks in that folder: the old data is worth keeping, and it is out of the way.
 const KEEP: &str = "keep";
 const CLEARED: &str = "cleared";

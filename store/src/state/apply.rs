@@ -9,7 +9,7 @@ use std::{
 use apogee_common::{GroupName, LogOffset, Timestamp, TopicName, record::Record};
 use foldhash::HashMap;
 
-use super::{Change, Cursor, Epoch, Key, State, TopicId, Transaction};
+use super::{Change, Cursor, Epoch, Inlet, Key, State, Tie, TopicId, Transaction};
 use crate::{
     Timer, TimerKey, held,
     queue::{Queue, QueueFiles},
@@ -50,11 +50,11 @@ impl Applier {
     ) -> Result<(), UnknownRecord> {
         let (changes, is_queued) = match record.topic {
             TopicName::STATE => (Change::decode(record.body)?, false),
-            TopicName::HELD => (held::carried(record.properties)?, false),
-            _ if record.prepared_offset == LogOffset(0) => {
+            TopicName::HELD => (held::changes_in(record.properties)?, false),
+            _ if !held::may_carry(record) => {
                 return self.queued(state, files, record);
             }
-            _ => (held::carried(record.properties)?, true),
+            _ => (held::changes_in(record.properties)?, true),
         };
         if changes.iter().any(|it| matches!(*it, Change::UseFormat(n) if n > self.known_format)) {
             return Err(UnknownRecord);
@@ -110,8 +110,17 @@ impl Applier {
                 state.raised_format.fetch_max(format, Ordering::Relaxed);
                 self.dirty.insert(Key::Format, None);
             }
-            Change::SetTopic(name, settings) => self.set_topic(state, name, settings, at, time),
-            Change::DeleteTopic(name) => self.delete_topic(state, name),
+            Change::SetTopic(name, settings) => {
+                // A journal has its topic's queues, and ends with it.
+                if let Some(journal) = state.journal(&name) {
+                    self.set_topic(state, journal.name.clone(), settings.clone(), at, time);
+                }
+                self.set_topic(state, name, settings, at, time);
+            }
+            Change::DeleteTopic(name) => {
+                state.journal(&name).inspect(|it| self.delete_topic(state, it.name.clone()));
+                self.delete_topic(state, name);
+            }
             Change::SetGroup(name, settings) => {
                 state.groups.write().insert(name.clone(), Arc::new(settings));
                 self.dirty.insert(Key::Group(name), None);
@@ -153,6 +162,13 @@ impl Applier {
                 state.transactions.lock().remove(&half);
                 self.settled(half);
             }
+            Change::Arrive { topic, queue, origin } => {
+                let inlet = Inlet { stream: origin.stream, queue, last: origin.serial };
+                self.tie(state, topic, Tie::Inlet(inlet));
+            }
+            Change::Fire(_) => {}
+            Change::Tie(topic, tie) => self.tie(state, topic, tie),
+            Change::Untie(topic, key) => self.untie(state, topic, key),
         }
     }
 

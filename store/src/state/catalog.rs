@@ -16,12 +16,13 @@ impl Applier {
         for queue in topic.iter().flat_map(|topic| &topic.queues) {
             queue.retire();
             self.touch(queue);
-            for group in queue.groups() {
+            for group in queue.cursor_names() {
                 self.update(queue, group, |cursor| *cursor = Cursor::default());
             }
         }
         let (id, mut open) = (topic.map(|topic| topic.id), state.transactions.lock());
         open.extract_if(.., |_, it| Some(it.topic) == id).for_each(|(half, _)| self.settled(half));
+        id.inspect(|&id| self.untie_all(state, id));
         self.forget_modes(state, |_, topic| *topic == name);
         self.dirty.insert(Key::Topic(name), None);
         state.topics_changed.notify_one();

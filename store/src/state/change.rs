@@ -7,7 +7,7 @@ use apogee_common::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Mode, TopicId, UnknownRecord};
+use super::{Lease, Mode, Origin, Tie, TieKey, TopicId, UnknownRecord};
 use crate::{Timer, TimerKey};
 
 /// A record on [`TopicName::STATE`] holds a list of these, in `postcard`'s encoding. A held
@@ -64,6 +64,17 @@ pub enum Change {
     },
     /// All replicas know this format. Only from here on may its kinds of record be written.
     UseFormat(u32),
+    /// A stream has come this far into a queue. A copy from another cluster carries its own.
+    Arrive {
+        topic: TopicId,
+        queue: QueueId,
+        origin: Origin,
+    },
+    /// Changes nothing. A delivered timer that other clusters know carries it.
+    Fire(Origin),
+    /// The topic must exist.
+    Tie(TopicId, Tie),
+    Untie(TopicId, TieKey),
 }
 
 impl Change {
@@ -93,4 +104,6 @@ pub enum Step {
     Moved(bool),
     /// Acks all before this offset, for a policy, in a way that no commit undoes.
     Skip(QueueOffset),
+    /// Leaves nothing of the group on the queue.
+    Forget,
 }

@@ -71,6 +71,7 @@ impl Cursor {
             }
             Step::Lock(client) => self.lock = Some(Lock { client, since: time }),
             Step::Unlock => self.lock = None,
+            Step::Forget => *self = Self::default(),
         }
         false
     }

@@ -40,7 +40,7 @@ impl Applier {
         let (queue, offset) =
             (topic.queue(record.queue).ok_or(UnknownRecord)?, record.queue_offset);
         if self.stored_message(files, queue, record) {
-            for group in queue.groups() {
+            for group in queue.cursor_names() {
                 self.update(queue, group, |cursor| {
                     if cursor.floor() > Some(offset) {
                         cursor.skipped_to = cursor.skipped_to.min(offset);
@@ -75,7 +75,9 @@ impl Applier {
 
     /// Makes a home for a message whose topic was created by a record that is now damaged.
     fn revive(&mut self, state: &State, record: &Record<'_>) -> Option<Arc<Topic>> {
-        let name = record.topic.parse::<TopicName>().ok().filter(|name| !name.is_system())?;
+        let has_queues =
+            |name: &TopicName| !name.is_system() || TopicName::journaled_by(name).is_some();
+        let name = record.topic.parse().ok().filter(has_queues)?;
         let queues = record.queue.0.checked_add(1).filter(|&n| n <= TopicSettings::MAX_QUEUES)?;
         tracing::error!(topic = %name, "the topic's settings were lost to damage; run updateTopic");
         let mut settings = state

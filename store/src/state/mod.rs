@@ -11,6 +11,7 @@ mod leases;
 mod messages;
 mod progress;
 mod rows;
+mod ties;
 
 use std::{
     collections::BTreeMap,
@@ -32,6 +33,8 @@ use parking_lot::{Mutex, RwLock};
 pub use progress::Progress;
 pub(crate) use rows::{Changed, Key, Row};
 use serde::{Deserialize, Serialize};
+use ties::Ties;
+pub use ties::{Inlet, Keep, Lane, Origin, Owing, Pin, Serial, Stream, Tie, TieKey};
 use tokio::sync::Notify;
 
 use crate::{Queue, timers::Timers};
@@ -97,6 +100,13 @@ pub struct Epoch {
     pub start: LogOffset,
 }
 
+impl Epoch {
+    /// Its number, and enough of its id. Later epochs have higher ones.
+    pub fn tag(&self) -> u64 {
+        u64::from(self.number) << 24 | self.id & 0xFF_FFFF
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub topics: RwLock<HashMap<TopicName, Arc<Topic>>>,
@@ -106,6 +116,7 @@ pub(crate) struct State {
     pub timers: Timers,
     /// By the offset of the half message.
     pub transactions: Mutex<BTreeMap<LogOffset, Transaction>>,
+    pub ties: Mutex<Ties>,
     /// 0 until a record raises it.
     pub raised_format: AtomicU32,
     pub topics_changed: Notify,
@@ -115,6 +126,10 @@ impl State {
     #[inline]
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
         self.topics.read().get(name).cloned()
+    }
+
+    pub fn journal(&self, topic: &TopicName) -> Option<Arc<Topic>> {
+        self.topic(&topic.journal().ok()?)
     }
 
     pub fn format(&self) -> u32 {
@@ -137,6 +152,7 @@ impl State {
         *self.epochs.write() = new.epochs.into_inner();
         *self.modes.write() = new.modes.into_inner();
         *self.transactions.lock() = new.transactions.into_inner();
+        *self.ties.lock() = new.ties.into_inner();
         self.timers.replace(new.timers);
         self.raised_format.store(new.raised_format.into_inner(), Ordering::Relaxed);
         self.topics_changed.notify_one();

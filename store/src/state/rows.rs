@@ -6,7 +6,9 @@ use apogee_common::{GroupName, GroupSettings, LogOffset, QueueId, QueueOffset, T
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Applier, Cursor, Epoch, Leases, Mode, State, Topic, Transaction};
+use super::{
+    Applier, Cursor, Epoch, Leases, Mode, State, Tie, TieKey, Topic, TopicId, Transaction,
+};
 use crate::{
     checkpoint::Mark,
     disk::FileError,
@@ -28,6 +30,7 @@ pub(crate) enum Key {
     Transaction(LogOffset),
     Remnants,
     Format,
+    Tie(TopicId, TieKey),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +52,7 @@ pub(crate) enum Row {
     Format(u32),
     /// A full one from which messages were skipped.
     SkippingCursor(QueueKey, GroupName, Cursor, Option<Leases>, bool, QueueOffset),
+    Tie(TopicId, Tie),
 }
 
 /// The rows that changed, each with its new value or `None` if it is gone.
@@ -66,8 +70,12 @@ impl Applier {
         dirty.extend(state.transactions.lock().keys().map(|&half| (Key::Transaction(half), None)));
         dirty.extend(state.timers.were_used().then_some((Key::Timers, None)));
         dirty.extend((state.format() > 1).then_some((Key::Format, None)));
+        for (&topic, ties) in state.ties.lock().iter() {
+            dirty.extend(ties.keys().map(|key| (Key::Tie(topic, key.clone()), None)));
+        }
         for queue in state.queues() {
-            let cursors = queue.groups().into_iter().map(|group| Key::Cursor(queue.key, group));
+            let cursors =
+                queue.cursor_names().into_iter().map(|group| Key::Cursor(queue.key, group));
             let keys = cursors.chain([Key::Queue(queue.key)]);
             dirty.extend(keys.map(|key| (key, Some(queue.clone()))));
         }
@@ -110,6 +118,9 @@ impl Applier {
             Key::Mode(group, topic) => {
                 let mode = *state.modes.read().get(&(group.clone(), topic.clone()))?;
                 Some(Row::Mode(group.clone(), topic.clone(), mode))
+            }
+            Key::Tie(topic, key) => {
+                Some(Row::Tie(*topic, state.ties.lock().get(topic)?.get(key)?.clone()))
             }
             Key::Format => Some(Row::Format(state.format())),
             Key::Timers => Some(Row::Timers(state.timers.freeze())),
@@ -156,6 +167,9 @@ impl State {
                 }
                 Row::Mode(group, topic, mode) => {
                     state.modes.get_mut().insert((group, topic), mode);
+                }
+                Row::Tie(topic, tie) => {
+                    state.ties.get_mut().entry(topic).or_default().insert(tie.key(), tie);
                 }
                 Row::Format(format) => *state.raised_format.get_mut() = format,
                 Row::Timers(mark) => state.timers = Timers::open(runs, &mark)?,

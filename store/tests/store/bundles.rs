@@ -7,18 +7,26 @@ use std::{
 };
 
 use apogee_common::{QueueOffset, Timestamp};
-use apogee_store::{OpenError, ReadError, Store, Strays, Wait};
+use apogee_store::{Change, Keep, OpenError, ReadError, Store, Strays, Tie, TieKey, Wait};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
 use crate::{replicas::send_seed, rig::*};
 
-/// It retains `orders`.
 fn site(shelf: Option<&Arc<Shelf>>) -> Site {
-    Site::with(|options| {
-        options.retention.outlives = Some(Arc::new(|topic| &**topic == "orders"));
-        options.archive = shelf.map(|shelf| shelf.clone() as _);
-    })
+    Site::with(|options| options.archive = shelf.map(|shelf| shelf.clone() as _))
+}
+
+/// Has the queues of `orders` outlive the log from an offset on, or not at all.
+fn keep(store: &Store, from: Option<u64>) {
+    let topic = store.topic("orders").unwrap();
+    let changes = topic.queues().iter().map(|queue| match from.map(QueueOffset) {
+        Some(outlives) => {
+            Change::Tie(topic.id, Tie::Keep(queue.id(), Keep { outlives, ..Keep::default() }))
+        }
+        None => Change::Untie(topic.id, TieKey::Keep(queue.id())),
+    });
+    store.change(changes.collect()).unwrap();
 }
 
 /// Sixty messages of `orders` among as many of `audit`, with all but the last segment expired.
@@ -26,6 +34,7 @@ fn retained(site: &Site) -> (Store, History, Vec<Sent>) {
     let store = site.open();
     let (mut history, mut sent) = (History::begin(&store), Vec::new());
     history.create(&store, "audit", 1).unwrap();
+    keep(&store, Some(0));
     for n in 0..60 {
         sent.push(history.send(&store, "orders", n % 2, 100).unwrap());
         history.send(&store, "audit", 0, 100).unwrap();
@@ -101,7 +110,7 @@ fn retained_messages_outlive_the_log_and_go_when_they_are_trimmed() {
         assert_eq!([0, 1].map(|id| span(&store, "orders", id)), [29..30, 9..30]);
         check(&store, &sent);
 
-        store.change_retention(|rules| rules.outlives = Some(Arc::new(|_| false)));
+        keep(&store, None);
         tend_until(&store, || site.names("remnants").is_empty());
         assert!(shelf.is_none_or(|shelf| shelf.keys().is_empty()));
         check(&store, &sent);
@@ -109,8 +118,44 @@ fn retained_messages_outlive_the_log_and_go_when_they_are_trimmed() {
 }
 
 #[test]
+fn only_the_messages_that_are_still_needed_outlive_the_log() {
+    let site = site(None);
+    let store = site.open();
+    let mut history = History::begin(&store);
+    let sent = Vec::from_iter((0..90).map(|_| history.send(&store, "orders", 0, 100).unwrap()));
+    keep(&store, Some(40));
+    store.checkpoint().unwrap();
+    expire_all(&store);
+    assert_eq!(span(&store, "orders", 0), 40..90);
+    keep(&store, Some(55));
+    tend_until(&store, || span(&store, "orders", 0) == (55..90));
+    check(&store, &sent);
+}
+
+#[test]
+fn an_archive_that_shows_none_of_its_objects_gets_no_more_until_they_are_given_up() {
+    let shelf = Arc::<Shelf>::default();
+    let site = site(Some(&shelf));
+    let (store, mut history, _) = retained(&site);
+    let count = mem::take(&mut *shelf.objects.lock()).len();
+    history.send_many(&store, 30);
+    store.checkpoint().unwrap();
+    expire_all(&store);
+    let error = store.archive_some().unwrap_err().to_string();
+    assert!(error.contains(".lost") && shelf.keys().is_empty(), "{error}");
+    drop(store);
+    site.remove("consumequeue");
+    for base in (0..count as u64).map(|n| n * site.options.layout.segment_len) {
+        fs::write(site.options.root.join(format!("remnants/{base:020}.lost")), "").unwrap();
+    }
+    let store = site.open();
+    while store.archive_some().unwrap() {}
+    pull(&store, &queue(&store, "orders", 0), 30, Wait::ForDisk).unwrap();
+}
+
+#[test]
 fn nothing_expires_while_it_is_unknown_what_is_retained() {
-    let site = Site::with(|options| options.retention.outlives = None);
+    let site = Site::with(|options| options.retention.is_decided = false);
     let store = site.open();
     let mut history = History::begin(&store);
     history.send_many(&store, 60);

@@ -3,6 +3,7 @@
 mod groups;
 mod hosts;
 mod layout;
+mod links;
 
 use std::time::Duration;
 
@@ -127,6 +128,7 @@ impl Admin {
         self.examine_topics(&brokers, &mut findings).await;
         self.examine_hosts(&brokers, &mut findings).await;
         if !brokers.is_empty() {
+            self.examine_links(&mut findings).await;
             self.examine_groups(cluster, thresholds, &mut findings).await;
         }
         findings.all.sort_by_key(|finding| finding.severity);

@@ -5,13 +5,17 @@ use std::{fs, path::Path};
 use apogee_common::Timestamp;
 use apogee_remoting::protocol::{
     offsets::{Boundary, SearchOffset},
+    orphans::Orphans,
     pop::Pop,
     resources::Resources,
+    retries::SendBack,
+    send::Sent,
 };
 
 use super::*;
+use crate::retries::{back, send_back};
 
-fn await_age(millis: u64) {
+pub fn await_age(millis: u64) {
     let since = Timestamp::now();
     until(|| Timestamp::now() - since > millis);
 }
@@ -78,7 +82,7 @@ fn files_in(folder: &Path) -> usize {
 }
 
 /// Sends until the segments that hold the messages so far are gone on all these replicas.
-fn expire_log(replicas: &[&Replica]) {
+pub fn expire_log(replicas: &[&Replica]) {
     let (end, mut wire) = (replicas[0].log_end().0, replicas[0].connect());
     (0..8).for_each(|_| {
         drop(wire.send(&SendMessage { topic: "filler", ..message() }, [0; 20_000]).ok())
@@ -175,4 +179,61 @@ fn policies_that_change_during_restarts_delete_nothing() {
     }
     expire_log(&[&master]);
     assert_eq!(master.connect().pull(&Pull { topic: own.topic, ..pull(0) }).ok().bodies(), sent);
+}
+
+#[test]
+fn a_slave_keeps_what_its_master_does_without_a_catalog_of_its_own() {
+    let (cluster, master) = start(&SHORT_RETENTION);
+    let keys =
+        [&SHORT_RETENTION[..], &[FIXED, ("controllerAddr", ""), ("slaveReadEnable", "true")]];
+    let (slave, mut wire) = (cluster.slave(1, &keys.concat()).started(), master.connect());
+    wire.set_policy("retentionTime=0s");
+    wire.commit(0, 0).ok();
+    wire.store(&["done", "kept"]);
+    wire.commit(0, 1).ok();
+    until(|| master.status().slaves.len() == 1 && slave.status().link.log_end == master.log_end());
+    expire_log(&[&master, &slave]);
+    until(|| slave.connect().min_offset() == 1);
+    assert_eq!(slave.connect().pull(&pull(1)).ok().bodies(), ["kept"]);
+}
+
+#[test]
+fn what_has_outlived_the_log_survives_a_policy_that_is_lifted_or_briefly_missing() {
+    let (_cluster, master) = start(&SHORT_RETENTION);
+    let mut wire = master.connect();
+    wire.change(&[("namespace default retentionSize", Some("1GiB"))]);
+    wire.store(&["kept"]);
+    wire.change(&[("topic filler retentionTime", Some("0s"))]);
+    wire.set_policy("retentionSize=unlimited");
+    expire_log(&[&master]);
+    wire.change(&[("namespace default retentionSize", None)]);
+    wire.set_policy("retentionSize=");
+    expire_log(&[&master]);
+    wire.set_policy("retentionTime=1d");
+    assert_eq!(master.bodies(), ["kept"]);
+}
+
+#[test]
+fn a_namespaces_short_limits_take_no_retry_or_dead_letter() {
+    let (_cluster, master) = start(&[("messageDelayLevel", "1s")]);
+    let mut wire = master.connect();
+    wire.change(&[
+        ("namespace default retentionTime", Some("0s")),
+        ("namespace default ttl", Some("1ms")),
+    ]);
+    wire.set_policy("ttl=unlimited");
+    wire.commit(0, 0).ok();
+    for delay_level in [-1, 1] {
+        let offset = wire.send(&message(), "failed").header::<Sent>().id.offset;
+        send_back(&mut wire, &SendBack { delay_level, ..back(offset) }).ok();
+    }
+    let retry = Pull { topic: "%RETRY%billing", ..long_poll(0) };
+    wire.pull(&retry).ok();
+    wire.commit(0, 2).ok();
+    until(|| wire.min_offset() == 2);
+    assert_eq!(wire.pull(&retry).ok().bodies(), ["failed"]);
+    assert_eq!(wire.dead_letters(&all_dead_letters()).total, 1);
+    assert_eq!(wire.replay(&all_dead_letters()), 1);
+    let orphans: Orphans = wire.call(code::FIND_ORPHANS, &(), &[]).json();
+    assert_eq!(orphans.found, []);
 }

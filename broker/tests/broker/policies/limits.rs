@@ -66,10 +66,12 @@ fn only_a_clustering_group_that_exists_has_a_backlog() {
     let (mut member, mut beat) = (master.connect(), consumer(GROUP, &[(TOPIC, "*")]));
     beat.model = MessageModel::Broadcasting;
     member.join("listener", beat);
+    assert_eq!(wire.send(&message(), BODY).code, status::UNAVAILABLE, "it has committed as one");
+    let delete = |clean| [("groupName", GROUP), ("cleanOffset", clean)];
+    wire.call(code::DELETE_GROUP, &Fields(&delete("false")), &[]).ok();
     wire.send(&message(), BODY).ok();
-    drop(member);
-    until(|| wire.send(&message(), BODY).code == status::UNAVAILABLE);
-    wire.call(code::DELETE_GROUP, &Fields(&[("groupName", GROUP)]), &[]).ok();
+    wire.call(code::DELETE_GROUP, &Fields(&delete("true")), &[]).ok();
+    member.commit(0, 0).ok();
     wire.send(&message(), BODY).ok();
 }
 

@@ -1,7 +1,7 @@
 //! What the catalog has brokers do.
 
 mod catalog;
-mod lifetimes;
+pub mod lifetimes;
 mod limits;
 
 use apogee_remoting::{
@@ -20,7 +20,7 @@ use apogee_remoting::{
 use crate::fixture::*;
 
 /// A broker with a fixed role, which uses the controller for its catalog alone.
-const FIXED: (&str, &str) = ("enableControllerMode", "false");
+pub const FIXED: (&str, &str) = ("enableControllerMode", "false");
 
 fn start(keys: &[(&str, &str)]) -> (Cluster, Replica) {
     let cluster = Cluster::start(1);
@@ -30,11 +30,11 @@ fn start(keys: &[(&str, &str)]) -> (Cluster, Replica) {
 
 impl Wire {
     #[track_caller]
-    fn catalog(&mut self) -> CatalogView {
+    pub fn catalog(&mut self) -> CatalogView {
         eventually(|| Some(self.call(code::GET_CATALOG, &(), &[])).filter(|it| it.code == 0)).json()
     }
 
-    fn try_change(&mut self, entries: &[(&str, Option<&str>)]) -> Reply {
+    pub fn try_change(&mut self, entries: &[(&str, Option<&str>)]) -> Reply {
         let present = self.catalog().entries;
         let changes = entries.iter().map(|&(key, after)| EntryChange {
             key: key.into(),
@@ -46,14 +46,14 @@ impl Wire {
     }
 
     #[track_caller]
-    fn change(&mut self, entries: &[(&str, Option<&str>)]) {
+    pub fn change(&mut self, entries: &[(&str, Option<&str>)]) {
         let is_final = |reply: &Reply| reply.code != status::UNAVAILABLE;
         eventually(|| Some(self.try_change(entries)).filter(is_final)).ok();
     }
 
     /// Of [`TOPIC`]. `keys` are `key=value`, separated by spaces. An empty value removes its key.
     #[track_caller]
-    fn set_policy(&mut self, keys: &str) {
+    pub fn set_policy(&mut self, keys: &str) {
         let pairs = keys.split(' ').map(|pair| pair.split_once('=').unwrap());
         let pairs =
             Vec::from_iter(pairs.map(|(key, value)| (format!("topic {TOPIC} {key}"), value)));
@@ -70,14 +70,14 @@ impl Wire {
     }
 
     #[track_caller]
-    fn min_offset(&mut self) -> u64 {
+    pub fn min_offset(&mut self) -> u64 {
         let request = GetQueueEnd { topic: TOPIC.parse().unwrap(), queue: Default::default() };
         self.call(code::GET_MIN_OFFSET, &request, &[]).header::<Offset>().offset.0
     }
 
     /// The size of a record with this body, in a topic with a name as long as [`TOPIC`].
     #[track_caller]
-    fn record_len(&mut self, body: &[u8]) -> usize {
+    pub fn record_len(&mut self, body: &[u8]) -> usize {
         self.send(&SendMessage { topic: "sample", ..message() }, body).ok();
         self.pull(&Pull { topic: "sample", ..pull(0) }).ok().body.len()
     }

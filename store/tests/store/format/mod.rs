@@ -3,6 +3,7 @@
 
 mod held;
 mod retained;
+mod ties;
 
 use std::path::Path;
 

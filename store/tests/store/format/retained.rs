@@ -1,6 +1,6 @@
 //! The bytes of bundles and their cards, and of what a policy skips.
 
-use std::sync::Arc;
+use apogee_store::{Keep, Tie};
 
 use super::*;
 
@@ -8,12 +8,13 @@ const NEXT_SEGMENT: u64 = 2 * MESSAGE;
 
 /// The usual store, with its one message retained and its segment expired.
 fn retaining() -> (Site, Store) {
-    let mut site = site(&whole_store());
-    site.options.retention.outlives = Some(Arc::new(|_| true));
+    let site = site(&whole_store());
     let store = site.open();
     let (group, topic) = ("s".parse().unwrap(), "t".parse().unwrap());
     let step = Step::Skip(QueueOffset(1));
     store.change(vec![Change::Consume { group, topic, queue: QueueId(0), step }]).unwrap();
+    let keep = Tie::Keep(QueueId(0), Keep::default());
+    store.change(vec![Change::Tie(store.topic("t").unwrap().id, keep)]).unwrap();
     store.checkpoint().unwrap();
     expire_all(&store);
     (site, store)

@@ -1,0 +1,142 @@
+//! Groups that move to another cluster.
+
+use apogee_common::QueueId;
+use apogee_remoting::protocol::{offsets::CommitOffset, send::Sent};
+
+use super::*;
+use crate::{
+    retries::{back, hurry, send_back},
+    timers::schedule,
+};
+
+const SHARED: &str = "replicateSubscriptions=true";
+
+#[track_caller]
+fn await_left(region: &Region, bodies: &[&str]) {
+    let mut wire = region.connect();
+    until(|| wire.committed(0).is_some() && wire.left_in(GROUP, 0) == bodies);
+}
+
+/// The third Geo row of the failure cases.
+#[test]
+fn a_message_that_awaits_a_retry_stays_unacked_there_until_that_is_consumed() {
+    let [mut east, west] = pair(SHARED);
+    let mut wire = east.connect();
+    let ids = ["a", "failed", "c", "d"].map(|body| wire.send(&message(), body).header::<Sent>().id);
+    send_back(&mut wire, &back(ids[1].offset)).ok();
+    wire.commit(0, 3).ok();
+    await_left(&west, &["failed", "d"]);
+    assert_eq!(west.connect().committed(1), Some(0));
+
+    east.broker.restart();
+    let (mut wire, retries) = (east.connect(), "%RETRY%billing");
+    for (offset, last) in [(0, "d"), (1, "")] {
+        hurry(&mut wire);
+        let reply = wire.pull(&Pull { topic: retries, ..long_poll(offset) }).ok();
+        if offset == 0 {
+            send_back(&mut wire, &back(reply.records()[0].log_offset)).ok();
+        }
+        let (group, topic) = (GROUP.parse().unwrap(), retries.parse().unwrap());
+        wire.call(
+            code::COMMIT_OFFSET,
+            &CommitOffset { group, topic, queue: QueueId(0), offset: offset + 1 },
+            &[],
+        )
+        .ok();
+        if !last.is_empty() {
+            wire.commit(0, 4).ok();
+            await_left(&west, &["failed"]);
+        }
+    }
+    await_left(&west, &[]);
+}
+
+#[test]
+fn acks_with_holes_follow_into_a_queue_that_mixes_several() {
+    let [east, west] = [Region::start("east", 2, &[]), Region::start("west", 1, &[])];
+    east.copy_to(&[&west], SHARED);
+    let mut wire = east.connect();
+    for n in 0..40 {
+        wire.send(&SendMessage { queue: n % 2, ..message() }, n.to_string()).ok();
+        (n == 20).then(|| west.connect().store(&["local"]));
+    }
+    let (holes, done): (Vec<_>, Vec<_>) =
+        wire.pop_all().into_iter().partition(|it| it.offset % 7 == 3);
+    wire.ack_all(&done);
+    let mut expected = Vec::from_iter(bodies(&holes).into_iter().chain(["local"]));
+    expected.sort();
+    until(|| {
+        let mut left = west.connect().left_in(GROUP, 0);
+        left.sort();
+        left == expected
+    });
+    wire.ack_all(&holes);
+    await_left(&west, &["local"]);
+}
+
+#[test]
+fn a_group_goes_round_a_mesh_and_gets_each_message_and_timer_once() {
+    let all = ["a", "b", "c"].map(|name| Region::start(name, 1, &[]));
+    for region in &all {
+        region.copy_to(&Vec::from_iter(all.iter().filter(|it| it.name != region.name)), SHARED);
+    }
+    let (mut wires, mut random) =
+        (all.each_ref().map(Region::connect), fastrand::Rng::with_seed(3));
+    for n in 0..90 {
+        let (wire, body) = (&mut wires[random.usize(..3)], n.to_string());
+        if n % 3 == 0 {
+            drop(schedule(wire, &body, random.u64(1..80)))
+        } else {
+            wire.store(&[&body])
+        }
+    }
+    until(|| wires.iter_mut().all(|wire| wire.max_offset() == 90));
+    let mut left = numbers(0..90);
+    for turn in 0..5 {
+        let wire = &mut wires[turn % 3];
+        until(|| wire.left_in(GROUP, 0).len() == left.len());
+        let from = wire.committed(0).unwrap_or_default();
+        let reply = wire.pull(&Pull { max_messages: 17, ..pull(from as i64) }).ok();
+        reply
+            .bodies()
+            .iter()
+            .for_each(|body| drop(left.remove(left.iter().position(|it| it == body).unwrap())));
+        wire.commit(0, reply.outcome().1 as i64).ok();
+    }
+    left.sort();
+    for wire in &mut wires {
+        until(|| {
+            let mut own = wire.left_in(GROUP, 0);
+            own.sort();
+            own == left
+        });
+    }
+}
+
+#[test]
+fn progress_that_is_ahead_of_the_link_follows_its_messages_though_retention_wants_them_gone() {
+    let [east, mut west] = pair(&format!("{SHARED} retentionTime=0s"));
+    west.broker.stop();
+    let mut wire = east.connect();
+    wire.commit(0, 0).ok();
+    wire.store(&["a"]);
+    schedule(&mut wire, "timer", 1);
+    wire.pull(&long_poll(1)).ok();
+    wire.store(&["left"]);
+    wire.commit(0, 2).ok();
+    west.broker.start();
+    until(|| wire.min_offset() == 2);
+    await_left(&west, &["left"]);
+}
+
+#[test]
+fn without_the_policy_no_progress_travels_and_with_it_all_that_there_is() {
+    let [east, west] = pair("");
+    let mut wire = east.connect();
+    wire.store(&["a", "b"]);
+    wire.commit(0, 1).ok();
+    wire.await_copied();
+    assert_eq!(west.connect().committed(0), None);
+    wire.set_policy(SHARED);
+    await_left(&west, &["b"]);
+}

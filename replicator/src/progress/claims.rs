@@ -1,0 +1,114 @@
+//! What a stretch of a queue is known by in other clusters. May block.
+
+use std::ops::{ControlFlow, Range};
+
+use apogee_common::{QueueOffset, properties::CLUSTER};
+use apogee_store::{Lane, Origin, Queue, ReadError, Serial, Stream, Topic, origin_of};
+
+use crate::{
+    Link,
+    origins::{self, Epochs},
+    wire::Claim,
+};
+
+pub struct Claimer<'a> {
+    link: &'a Link,
+    journal: &'a Topic,
+    queue: &'a Queue,
+    epochs: Epochs,
+    /// Whether any of its messages may have an origin.
+    is_mixed: bool,
+}
+
+impl<'a> Claimer<'a> {
+    /// For stretches that were confirmed before this call.
+    pub fn new(link: &'a Link, journal: &'a Topic, queue: &'a Queue) -> Self {
+        let is_mixed = journal.queues().iter().any(|it| it.edges().end.offset > QueueOffset(0))
+            || !link.store.inlets(link.topic.id).is_empty();
+        Self { link, journal, queue, epochs: Epochs::of(&link.store), is_mixed }
+    }
+
+    pub fn reads_records(&self) -> bool {
+        self.is_mixed
+    }
+
+    pub fn claims(&self, offsets: Range<QueueOffset>) -> Result<Vec<Claim>, ReadError> {
+        let (store, mut claims) = (&self.link.store, Vec::new());
+        let held = offsets.start.max(store.span(self.queue).start)..offsets.end;
+        if held.start > offsets.start {
+            claims.push(self.before(held.start)?);
+        }
+        self.add_own(held.clone(), &mut claims)?;
+        if self.is_mixed {
+            self.add_others(held, &mut claims)?;
+        }
+        Ok(claims)
+    }
+
+    fn own(&self, first: Serial, last: Serial) -> Claim {
+        let stream =
+            Stream { source: self.link.source, queue: self.queue.id(), lane: Lane::Messages };
+        Claim {
+            cluster: self.link.header.from.to_string(),
+            stream,
+            serials: first..=last,
+            due: None,
+        }
+    }
+
+    /// All of ours that have left the queue. Their epochs are known no more.
+    fn before(&self, start: QueueOffset) -> Result<Claim, ReadError> {
+        let store = &self.link.store;
+        let next =
+            store.entry(self.queue, start)?.map_or(store.positions().confirmed, |it| it.log_offset);
+        Ok(self.own(Serial::default(), self.epochs.serial(QueueOffset(start.0 - 1), next)))
+    }
+
+    /// A claim for each epoch. Our stream lacks the offsets of the messages that came from elsewhere.
+    fn add_own(
+        &self,
+        mut rest: Range<QueueOffset>,
+        claims: &mut Vec<Claim>,
+    ) -> Result<(), ReadError> {
+        let store = &self.link.store;
+        while !rest.is_empty() {
+            let entry = store.entry(self.queue, rest.start)?.ok_or(ReadError::Expired)?;
+            let first = self.epochs.serial(rest.start, entry.log_offset);
+            let is_same =
+                |it: &apogee_store::Entry| self.epochs.serial(rest.start, it.log_offset) == first;
+            rest.start = store.search_in(self.queue, rest.start + 1..rest.end, is_same)?;
+            claims.push(self.own(first, Serial { offset: QueueOffset(rest.start.0 - 1), ..first }));
+        }
+        Ok(())
+    }
+
+    fn add_others(
+        &self,
+        offsets: Range<QueueOffset>,
+        claims: &mut Vec<Claim>,
+    ) -> Result<(), ReadError> {
+        // Timers fire in another order than they came in, so they do not join into runs.
+        let mut runs = Vec::<Claim>::new();
+        origins::each_record(&self.link.store, self.queue, offsets, |record| {
+            if let Some(Origin { stream, serial, due }) =
+                origin_of(record).filter(|&it| !self.link.missed(self.journal, it))
+            {
+                let is_same =
+                    |it: &&mut Claim| it.stream == stream && it.serials.end().epoch == serial.epoch;
+                match runs.iter_mut().find(is_same) {
+                    Some(run) => run.serials = *run.serials.start()..=serial,
+                    None => {
+                        let cluster = record.properties.get(CLUSTER).unwrap_or_default();
+                        let cluster = String::from_utf8_lossy(cluster).into();
+                        let list =
+                            if stream.lane == Lane::Timers { &mut *claims } else { &mut runs };
+                        list.push(Claim { cluster, stream, serials: serial..=serial, due });
+                    }
+                }
+            }
+            ControlFlow::<()>::Continue(())
+        })?;
+        claims.extend(runs);
+        Ok(())
+    }
+}

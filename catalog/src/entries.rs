@@ -16,7 +16,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use apogee_common::namespace_of;
+use apogee_common::{NamespaceName, namespace_of};
 
 use crate::{Catalog, CatalogError, Policy, Schema, Secret};
 
@@ -68,6 +68,10 @@ impl Catalog {
                 self.namespaces.entry(name.parse()?).or_default().tenant = value.parse()?;
             }
             ["namespace", name, field] if Policy::KEYS.contains(&field) => {
+                // It exists without an entry.
+                if name == &*NamespaceName::default() {
+                    self.namespaces.entry(NamespaceName::default()).or_default();
+                }
                 let missing = || CatalogError::NoNamespace(format!("{name:.64}"));
                 self.namespaces
                     .get_mut(name)

@@ -101,8 +101,8 @@ fn each_key_comes_from_the_nearest_level_that_sets_it() {
         ("shop%orders", "publishRate", "200/s", Origin::Namespace),
         ("shop%orders", "retentionTime", "unlimited", Origin::Broker),
         ("shop%other", "retentionTime", "3d", Origin::Broker),
-        ("%RETRY%shop%g", "ttl", "7d", Origin::Namespace),
-        ("%RETRY%shop%g", "publishRate", "unlimited", Origin::Broker),
+        ("%RETRY%shop%g", "ttl", "unlimited", Origin::Broker),
+        ("%RETRY%shop%g", "publishRate", "200/s", Origin::Namespace),
         ("%DLQ%shop%g", "ttl", "unlimited", Origin::Broker),
     ] {
         let all = catalog().in_force("shop", Some(&topic.parse().unwrap()), &broker);

@@ -18,7 +18,7 @@ use crate::{
     Retention, Topic, Transaction, Usage, WriteError, Writer,
     bundles::{Bundles, Home},
     checkpoint::{Checkpoints, Saved},
-    disk::{self, Doing, FileError, Files, Space},
+    disk::{self, DiskFile, Doing, FileError, Files, Space},
     flush::FlushNote,
     index::KeyIndex,
     log::Log,
@@ -327,9 +327,10 @@ impl Store {
         self.state.topics_changed.notified().await;
     }
 
-    /// Durably replaces a small file of the owner's, under the root. May block.
+    /// Durably replaces a small file of the owner's, under the root. It may hold a secret. May block.
     pub fn keep(&self, name: &str, bytes: &[u8]) -> Result<(), FileError> {
-        self.files.replace(&self.root.join(name), |file| file.write_at(bytes, 0)).map(drop)
+        let fill = |file: &DiskFile| file.make_private().and_then(|()| file.write_at(bytes, 0));
+        self.files.replace(&self.root.join(name), fill).map(drop)
     }
 
     /// The first offset that has not expired.

@@ -101,6 +101,8 @@ impl User {
             ("key", "k"),
             ("clientID", "c"),
             ("commitOrRollback", "8"),
+            ("from", "east"),
+            ("to", "DefaultCluster"),
         ]);
         fields.extend([("recallHandle", &*handle), ("extraInfo", receipt)]);
         fields.retain(|(key, _)| own.iter().all(|(other, _)| other != key));

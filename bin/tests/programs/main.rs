@@ -10,6 +10,7 @@ mod controller;
 mod delivery;
 mod doctor;
 mod fixture;
+mod links;
 mod logs;
 mod metrics;
 mod mqadmin;

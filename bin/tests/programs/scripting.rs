@@ -40,7 +40,8 @@ const COMMANDS: &str = "
     setPolicy -t other ttl=1h; getPolicy -t other; removePolicy -t other ttl; findOrphans
     updateSchema -t other -f schema.json; getSchema -t other; deleteSchema -t other; exportCatalog
     exportCatalog -f all.toml; applyCatalog -f all.toml; deleteNamespace --namespace b
-    deleteTenant --tenant a; deleteTopic ALL -t other; completions bash";
+    updateRemoteCluster -c west --namesrv 127.0.0.1:1; remoteClusterList; replicationStatus
+    deleteRemoteCluster -c west; deleteTenant --tenant a; deleteTopic ALL -t other; completions bash";
 const ACL_COMMANDS: [&str; 4] = [
     "updateAclConfig -a new-app -s new-app-hush -t orders=PUB",
     "deleteAccessConfig -a shop-app",

@@ -47,6 +47,7 @@ fn policies_show_their_source_and_a_bad_one_changes_nothing() {
     let expected =
         ["ttl 300ms topic", "retentionTime 3d broker", "publishRate 200/s,30MiB/s namespace shop"];
     admin.shows("getPolicy -t shop%orders", &expected);
+    admin.shows("setPolicy --namespace default ttl=1d", &["ttl 1d namespace default"]);
     admin.lines("removePolicy -t shop%orders ttl");
     assert_eq!(
         as_json(&admin, "getPolicy -t shop%orders")["ttl"],

@@ -7,7 +7,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use crate::fixture::*;
 
 /// Writes `NAME.pem` and `NAME.key`, signed by a new authority in `NAME.trust`.
-fn issue(folder: &Folder, name: &str) {
+pub fn issue(folder: &Folder, name: &str) {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
@@ -20,7 +20,7 @@ fn issue(folder: &Folder, name: &str) {
     }
 }
 
-fn identity(side: &str, name: &str) -> String {
+pub fn identity(side: &str, name: &str) -> String {
     format!("tls.{side}.certPath={name}.pem tls.{side}.keyPath={name}.key")
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Read},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -76,7 +77,8 @@ impl Folder {
         let draft = File::create(self.path.join(DRAFT))?;
         serde_json::to_writer(&draft, manifest)?;
         draft.sync_all()?;
-        File::create(self.database())?;
+        // The catalog may hold the secrets of remote clusters.
+        File::create(self.database())?.set_permissions(fs::Permissions::from_mode(0o600))?;
         self.handle.sync_all()?;
         File::open(root)?.sync_all()
     }

@@ -8,7 +8,7 @@ use std::{
     fmt::Debug,
     fs::{self, File},
     io::{self, IoSliceMut},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -128,6 +128,10 @@ impl DiskFile {
 
     pub fn set_len(&self, len: u64) -> Result<(), FileError> {
         self.file.set_len(len).doing("resize", &self.path)
+    }
+
+    pub fn make_private(&self) -> Result<(), FileError> {
+        self.file.set_permissions(fs::Permissions::from_mode(0o600)).doing("protect", &self.path)
     }
 
     /// Gives blocks to a file that was copied or extended without them. Writing a hole through a

@@ -261,6 +261,7 @@ fn a_loss_of_power_at_any_point_takes_nothing_that_was_not_trimmed() {
         site.disk.track(&site.options.root);
         let (store, mut random) = (site.open(), Rng::with_seed(seed));
         let (mut history, mut sent, mut trimmed) = (History::begin(&store), Vec::new(), [0; 2]);
+        keep(&store, Some(0));
         store.flush().unwrap();
         let (disk, taken, luck) =
             (Arc::downgrade(&site.disk), images.clone(), Mutex::new(random.fork()));

@@ -105,6 +105,8 @@ fn max_topics_counts_each_topic_of_the_cluster_once() {
     create(&mut a, "shop%third").refused(status::NO_PERMISSION, "maxTopics, 2");
     send_to(&mut a, "shop%third").refused(status::NO_PERMISSION, "maxTopics, 2");
     send_to(&mut a, "shop%second").ok();
+    create(&mut a, "%RETRY%shop%g").refused(status::NO_PERMISSION, "maxTopics, 2");
+    a.pull(&Pull { group: "shop%g", topic: "shop%first", ..pull(0) });
     create(&mut a, "%RETRY%shop%g").ok();
     a.delete_topic("shop%first").ok();
     until(|| send_to(&mut b, "shop%third").code == status::SUCCESS);

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import TARGET, Apogee, HarnessError, RocketMQ, System
-from speed import failover, page, report, tenants, timers
+from speed import failover, page, regions, report, tenants, timers
 from speed.rows import CONTROLLER, REPLICATED_ROWS, ROWS, SYNC_SLAVE
 from speed.stages import Plan, run_plan, run_replicated
 from speed.subject import BROKER_JVM_FLAGS
@@ -23,6 +23,7 @@ _SECTIONS = {
     "replication": [row.name for row in REPLICATED_ROWS],
     "failover": [fault.name for fault in failover.FAULTS],
     "tenants": [tenants.NAME],
+    "regions": [regions.NAME],
 }
 
 
@@ -71,6 +72,11 @@ def _measure(plan: Plan, folder: Path, target: Path | None) -> None:
         tables.append(report.tenants_table(outcomes))
         if target:
             page.write_tenants(target, plan, tables[-1], folder)
+    if plan.regions:
+        found = regions.measure(plan.systems[0], plan.mqadmin, plan.runs, plan.scale, folder / "geo")
+        tables.append(report.findings_table("Work", found))
+        if target:
+            page.write_regions(target, plan, tables[-1], folder)
     print("", *tables, sep="\n\n")
     if target:
         print(f"\nwrote {target}")
@@ -126,6 +132,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         replicated_rows=[row for row in REPLICATED_ROWS if row.name in chosen],
         faults=[fault for fault in failover.FAULTS if fault.name in chosen],
         floods=tenants.NAME in chosen and args.system != RocketMQ.name,
+        regions=regions.NAME in chosen and args.system != RocketMQ.name,
         mqadmin=apogee.bin_dir.resolve() / "mqadmin",
         runs=args.runs or (1 if args.quick else _RUNS),
         failover_runs=args.runs or _FAILOVER_RUNS,

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness import ROCKETMQ_VERSION, ROOT
-from speed import chart, failover, meter, report, tenants, timers
+from speed import chart, failover, meter, regions, report, tenants, timers
 from speed.rows import POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
 from speed.stages import IDLE_SECONDS, Plan
 from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, Results
@@ -48,6 +48,11 @@ def write_failover(page: Path, plan: Plan, table: str, data: Path) -> None:
 def write_tenants(page: Path, plan: Plan, table: str, data: Path) -> None:
     source = f"`benches/run --sections tenants` takes these figures, on {_hardware(data)}"
     _replace(page, "tenants ", ["## A tenant's flood", table, source, tenants.method(plan.runs)])
+
+
+def write_regions(page: Path, plan: Plan, table: str, data: Path) -> None:
+    source = f"`benches/run --sections regions` takes these figures, on {_hardware(data)}"
+    _replace(page, "regions ", ["## Between clusters", table, source, regions.method(plan.runs)])
 
 
 def _replace(page: Path, label: str, parts: Sequence[str]) -> None:

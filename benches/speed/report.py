@@ -73,9 +73,12 @@ def describe(sample: Sample) -> str:
 def tables(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
     parts = [_side_by_side(rows, results)] if rows else []
     if findings := _both(results)[0].findings:
-        heads = ["Timers at scale", "Measure", "Apogee", "Target", "Met"]
-        parts.append(_table([heads, *map(_finding_line, findings)]))
+        parts.append(findings_table("Timers at scale", findings))
     return "\n\n".join(parts)
+
+
+def findings_table(title: str, findings: Sequence[Finding]) -> str:
+    return _table([[title, "Measure", "Apogee", "Target", "Met"], *map(_finding_line, findings)])
 
 
 def replicated_table(rows: Sequence[Row], results: Mapping[str, Results]) -> str:

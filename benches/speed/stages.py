@@ -38,6 +38,7 @@ class Plan:
     replicated_rows: Sequence[Row]
     faults: Sequence[Fault]
     floods: bool
+    regions: bool
     mqadmin: Path
     runs: int
     failover_runs: int

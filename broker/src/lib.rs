@@ -12,6 +12,7 @@
 //! | `members` | Who is connected, and what each subscribes to |
 //! | `catalog` | Tenants and policies, as the controller has them |
 //! | `limits`, `lifetimes`, `archive` | What policies do: rates and quotas, TTL and retention |
+//! | `links` | Running the replicator, and taking what other clusters send |
 //! | `traffic`, `probe` | Counts and rates, and the metrics made of them |
 //! | `role` | Master, slave, or in between |
 //! | `front` | Remoting, and relaying it to the master |

@@ -97,6 +97,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.consumer_group }} has lost messages of {{ $labels.topic }} to its ttl or backlogQuota"
+      - alert: ApogeeGeoLinkDown
+        expr: min by (cluster, topic, remote_cluster) (apogee_geo_connected) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.topic }} is not being copied to {{ $labels.remote_cluster }}; run mqadmin replicationStatus"
+      - alert: ApogeeGeoBehind
+        expr: max by (cluster, topic, remote_cluster) (apogee_geo_delay_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.remote_cluster }} is 10 minutes behind on {{ $labels.topic }}"
+      - alert: ApogeeGeoMessagesDropped
+        expr: sum by (cluster, topic, remote_cluster) (increase(apogee_geo_expired_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages of {{ $labels.topic }} were dropped before {{ $labels.remote_cluster }} had them"
       - alert: ApogeeSeriesDropped
         expr: apogee_metrics_dropped_series > 0
         for: 10m

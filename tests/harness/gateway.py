@@ -1,10 +1,12 @@
-"""Port mappings on loopback, which stand for a NAT in front of a cluster."""
+"""Port mappings on loopback, which stand for a NAT in front of a cluster, or a long way to it."""
 
 import socket
 import socketserver
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from queue import SimpleQueue
 
 from harness.ports import LOOPBACK, free_port
 
@@ -13,9 +15,10 @@ SOURCE = "127.0.0.2"
 
 
 class Gateway:
-    """Forwards TCP connections until it is closed."""
+    """Forwards TCP connections until it is closed. Bytes take `delay` seconds each way."""
 
-    def __init__(self) -> None:
+    def __init__(self, delay: float = 0) -> None:
+        self._delay = delay
         # By the name of the server behind each.
         self.addresses: dict[str, str] = {}
         self._mappings: list[_Mapping] = []
@@ -23,7 +26,8 @@ class Gateway:
     def forward(self, name: str, inner: int, neighbours: Sequence[int] = ()) -> str:
         """Maps a free port to `inner`, and those at the given distances likewise."""
         outer = free_port(neighbours)
-        self._mappings += [_Mapping(outer + step, inner + step) for step in (0, *neighbours)]
+        for step in (0, *neighbours):
+            self._mappings.append(_Mapping(outer + step, inner + step, self._delay))
         self.addresses[name] = f"{LOOPBACK}:{outer}"
         return self.addresses[name]
 
@@ -37,24 +41,45 @@ class _Mapping(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, outer: int, inner: int) -> None:
+    def __init__(self, outer: int, inner: int, delay: float) -> None:
         super().__init__((LOOPBACK, outer), socketserver.BaseRequestHandler)
-        self._inner = (LOOPBACK, inner)
+        self._inner, self._delay = (LOOPBACK, inner), delay
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def finish_request(self, request: object, _client: object) -> None:
         assert isinstance(request, socket.socket)
         with suppress(OSError), socket.create_connection(self._inner, None, (SOURCE, 0)) as server:
-            replies = threading.Thread(target=_copy, args=(server, request), daemon=True)
+            replies = threading.Thread(target=self._copy, args=(server, request), daemon=True)
             replies.start()
-            _copy(request, server)
+            self._copy(request, server)
             replies.join()
 
+    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for data in _late(source, self._delay) if self._delay else _chunks(source):
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
 
-def _copy(source: socket.socket, sink: socket.socket) -> None:
+
+def _chunks(source: socket.socket) -> Iterator[bytes]:
     with suppress(OSError):
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
-            sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+            yield data
+
+
+def _late(source: socket.socket, delay: float) -> Iterator[bytes]:
+    """It reads on meanwhile, so the delay limits no throughput."""
+    line: SimpleQueue[tuple[float, bytes] | None] = SimpleQueue()
+
+    def read() -> None:
+        for data in _chunks(source):
+            line.put((time.monotonic() + delay, data))
+        line.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    for due, data in iter(line.get, None):
+        if (wait := due - time.monotonic()) > 0:
+            time.sleep(wait)
+        yield data

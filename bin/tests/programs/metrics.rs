@@ -67,7 +67,15 @@ async fn a_scrape_has_every_released_name_and_label_and_the_right_figures() {
     admin.lines("bench pop -t orders --queues 1 --count 10");
     admin.lines("bench send -t orders --queues 1 --count 3");
     admin.lines("consumeMessage -t orders -g reader");
-    admin.lines("setPolicy -t orders backlogQuota=1B");
+    let far = Folder::new();
+    let far_names = Process::serve(&mut far.mqnamesrv(""));
+    admin.lines(&format!("updateRemoteCluster -c west --namesrv {}", far_names.address()));
+    admin.lines("setPolicy -t orders backlogQuota=1B replicationClusters=west");
+    until(|| value(&master, "apogee_geo_last_error_seconds", "orders west") > 0.0);
+    assert_eq!(value(&master, "apogee_geo_backlog_messages", "orders west"), 13.0);
+    let keys = format!("brokerClusterName=west namesrvAddr={}", far_names.address());
+    let _west = Process::serve(&mut far.mqbroker(&keys));
+    until(|| value(&master, "apogee_geo_position", "orders west") == 13.0);
     admin.refuses("sendMessage -t orders -p x", "backlogQuota");
     let _member = member(&master.address(), "worker", "orders", "*").await;
 
@@ -81,6 +89,8 @@ async fn a_scrape_has_every_released_name_and_label_and_the_right_figures() {
         ("rocketmq_timer_dequeue_total", "timers", 10.0),
         ("rocketmq_consumer_connections", "billing", 1.0),
         ("apogee_replication_slaves_in_sync", "", 1.0),
+        ("apogee_geo_messages_out_total", "orders west", 13.0),
+        ("apogee_geo_connected", "orders west", 1.0),
     ] {
         assert_eq!(value(&master, name, label), expected, "{name}");
     }

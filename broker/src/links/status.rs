@@ -55,9 +55,10 @@ impl Links {
         mut figures: LinkFigures,
     ) -> QueueStatus {
         let (place, journal) = (places::copied(remote), self.store.journal(&topic.name));
-        for lane in [queue].into_iter().chain(journal.as_ref().and_then(|it| it.queue(queue.id())))
-        {
-            let first = places::first_left(lane, &place);
+        let timers = journal.as_ref().and_then(|it| it.queue(queue.id()));
+        let timers = timers.map(|lane| (lane, places::first_left(lane, &place)));
+        figures.position = places::first_left(queue, &place);
+        for (lane, first) in [(queue, figures.position)].into_iter().chain(timers) {
             let age = self
                 .store
                 .entry(lane, first)
@@ -68,7 +69,6 @@ impl Links {
             figures.replication_delay_in_seconds =
                 figures.replication_delay_in_seconds.max(age as f64 / 1000.0);
         }
-        figures.position = places::first_left(queue, &place);
         let target =
             self.store.pin(topic.id, remote, queue.id()).map(|pin| (pin.broker, pin.queue));
         QueueStatus { queue: queue.id(), target, figures }

@@ -26,6 +26,7 @@ class Deployment:
     cluster: Cluster
     groups: list[Group]
     s3: S3 | None
+    west: "Deployment | None"
 
     def group_of(self, server: Server) -> Group:
         for group in self.groups:
@@ -35,6 +36,9 @@ class Deployment:
 
 
 def perform(deployment: Deployment, action: str, name: str) -> None:
+    if deployment.west and name.startswith("west/"):
+        perform(deployment.west, action, name.removeprefix("west/"))
+        return
     cluster = deployment.cluster
     match action, cluster.servers.get(name):
         case "kill", Server() as server:

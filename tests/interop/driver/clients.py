@@ -31,7 +31,7 @@ _MQADMIN = {
 _JSON_ONLY = {
     *_MQADMIN,
     *("addresses", "checklist", "crash", "failover", "popgroups", "slaves"),
-    *("archive", "rates"),
+    *("archive", "rates", "regions", "regionspop"),
 }
 
 

@@ -97,7 +97,7 @@ def _converse(process: subprocess.Popen[str], case: Case, deployment: Deployment
     cluster = deployment.cluster
     first = [it for it in cluster.brokers if it.home.name == it.config["brokerName"]]
     masters = ";".join(f"{broker.home.name}={broker.address}" for broker in first)
-    fields = [case.name, cluster.namesrv_addr, masters, _addresses(cluster)]
+    fields = [case.name, cluster.namesrv_addr, masters, _listing(deployment)]
     print(*fields, sep="\t", file=process.stdin, flush=True)
     for line in process.stdout:
         verb, _, rest = line.rstrip("\n").partition("\t")
@@ -109,14 +109,21 @@ def _converse(process: subprocess.Popen[str], case: Case, deployment: Deployment
             mqadmin(cluster, *rest.split("\t"))
         else:
             perform(deployment, verb, rest)
-        print("done", _addresses(cluster), sep="\t", file=process.stdin, flush=True)
+        print("done", _listing(deployment), sep="\t", file=process.stdin, flush=True)
     raise HarnessError(f"the client died, or was killed after {_CASE_SECONDS} s")
 
 
-def _addresses(cluster: Cluster) -> str:
+def _listing(deployment: Deployment) -> str:
+    addresses = _addresses(deployment.cluster)
+    if west := deployment.west:
+        addresses |= {f"west/{name}": it for name, it in _addresses(west.cluster).items()}
+    return ";".join(f"{name}={address}" for name, address in addresses.items())
+
+
+def _addresses(cluster: Cluster) -> dict[str, str]:
     addresses = {name: server.address for name, server in cluster.servers.items()}
     # Also for those inside name servers.
     addresses |= {f"controller-{n}": it for n, it in enumerate(cluster.controllers.values())}
     if cluster.gateway:
         addresses |= {f"{name}-outside": it for name, it in cluster.gateway.addresses.items()}
-    return ";".join(f"{name}={address}" for name, address in addresses.items())
+    return addresses

@@ -1,7 +1,7 @@
 """The clusters that cases can ask for, by name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from driver import security
@@ -68,6 +68,8 @@ class Setup:
     catalog: bool = False
     # They archive to a server called s3.
     s3: bool = False
+    # A second cluster, called west. So are its servers: west/broker-a, for one.
+    west: "Setup | None" = None
 
     def start(self, cluster: Cluster) -> Deployment:
         s3 = S3(cluster) if self.s3 else None
@@ -92,7 +94,14 @@ class Setup:
             if self.replication == "controller" and isinstance(cluster.system, RocketMQ):
                 config["allAckInSyncStateSet"] = True  # The default in Apogee.
             groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
-        return Deployment(cluster, groups, s3)
+        return Deployment(cluster, groups, s3, self._start_west(cluster))
+
+    def _start_west(self, beside: Cluster) -> Deployment | None:
+        if self.west is None:
+            return None
+        cluster = beside.on_exit.enter_context(Cluster(beside.system, beside.folder / "west"))
+        config = {**self.west.config, "brokerClusterName": "west"}
+        return replace(self.west, config=config).start(cluster)
 
 
 # The cases know these values: see Quick.java and quick.go.
@@ -170,5 +179,12 @@ SETUPS = {
     ),
     "three-controllers": Setup(
         Use.PRIVATE, namesrvs=3, replication="controller", replicas=3, controllers_in_namesrvs=True
+    ),
+    "regions": Setup(Use.PRIVATE, catalog=True, west=Setup(Use.PRIVATE, catalog=True)),
+    "regions-with-slaves": Setup(
+        Use.PRIVATE,
+        brokers={"broker-a": {}, "broker-b": {}},
+        replication="controller",
+        west=Setup(Use.PRIVATE, replication="controller"),
     ),
 }

@@ -111,6 +111,14 @@ public final class Env implements AutoCloseable {
         addresses = byName(Main.askDriver(action, server));
     }
 
+    /** The second cluster, in the setups that have one. Its servers are controlled from here. */
+    public Env west() {
+        String master = "broker-a=" + address("west/broker-a");
+        Env west = new Env(address("west/namesrv-0"), master, master);
+        shutdowns.add(west::close);
+        return west;
+    }
+
     // Topics
 
     /** Creates a topic with this many queues on every broker. */

@@ -128,7 +128,7 @@ fn a_guarded_remote_is_reached_in_tls_and_its_secret_is_shown_nowhere() {
     let update = "updateRemoteCluster -c west --json";
     east.run(&format!("{update} --accessKey shop-app --secretKey shop-app-hush"));
     east.run(&format!("{update} --trustCertPath {}", right.display()));
-    assert_eq!(fails_for("shop-app")["replicationBacklog"], 1);
+    assert_eq!(fails_for("access is denied")["replicationBacklog"], 1);
 
     let mut update = east.command(&format!("{update} --accessKey operator"));
     let mut shown = printed(update.env("REMOTE_SECRET_KEY", "operator-hush"));

@@ -156,7 +156,10 @@ impl Catalog {
             let config = self.config.read().clone();
             let book = Book::new(edition, &config, Some(&old))?;
             tracing::info!(version = version(&book.edition), "took up the catalog");
+            self.has_rules.fetch_or(book.has_rules(), Ordering::Relaxed);
             *self.book.write() = book.into();
+            // What it keeps anew must not expire before the log says so.
+            self.store.change_retention(|it| it.is_decided = false);
         }
         if is_newer || !standing.is_current {
             let is_saved = standing.is_saved && !is_newer;

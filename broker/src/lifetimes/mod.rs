@@ -77,7 +77,7 @@ impl Lifetimes {
             let mut topics = Vec::from_iter(self.grown.lock().drain().map(|(_, topic)| topic));
             let (is_round, decides) =
                 (started >= next_round, self.role.is_master() && self.catalog.is_trusted());
-            let mut is_whole = true;
+            let (edition, mut is_whole) = (self.catalog.book().edition.clone(), true);
             if decides && self.catalog.has_rules() || self.store.has_ties() {
                 let work = spawn_blocking(move || {
                     if is_round {
@@ -89,7 +89,8 @@ impl Lifetimes {
             }
             if is_round {
                 let is_decided = if decides { is_whole } else { self.has_caught_up(&mut goal) };
-                self.store.change_retention(|it| it.is_decided = is_decided);
+                let is_latest = || Arc::ptr_eq(&edition, &self.catalog.book().edition);
+                self.store.change_retention(|it| it.is_decided = is_decided && is_latest());
                 soonest = Instant::now() + started.elapsed() * ROUND_SHARE;
                 next_round = soonest.max(Instant::now() + PERIOD);
             }

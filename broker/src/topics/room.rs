@@ -83,9 +83,11 @@ impl Topics {
                 || [&*config.broker_cluster_name, &config.broker_name].contains(&server)
                 || census.as_ref().is_some_and(|census| census.servers.contains(server))
         };
+        // Only the broker that has a group's topic knows whether that group exists.
         let all = census
             .iter()
             .flat_map(|it| it.topics.iter().flatten())
+            .filter(|it| it.group_part().is_none())
             .chain(here.iter().map(|it| &it.name));
         let counted: BTreeSet<_> = all
             .filter(|it| namespace_of(it) == namespace && !self.is_a_groups(it) && !is_built_in(it))

@@ -191,6 +191,7 @@ fn a_slave_keeps_what_its_master_does_without_a_catalog_of_its_own() {
     wire.commit(0, 0).ok();
     wire.store(&["done", "kept"]);
     wire.commit(0, 1).ok();
+    until(|| wire.min_offset() == 1);
     until(|| master.status().slaves.len() == 1 && slave.status().link.log_end == master.log_end());
     expire_log(&[&master, &slave]);
     until(|| slave.connect().min_offset() == 1);

@@ -73,7 +73,8 @@ def _measure(plan: Plan, folder: Path, target: Path | None) -> None:
         if target:
             page.write_tenants(target, plan, tables[-1], folder)
     if plan.regions:
-        found = regions.measure(plan.systems[0], plan.mqadmin, plan.runs, plan.scale, folder / "geo")
+        home = folder / "regions"
+        found = regions.measure(plan.systems[0], plan.mqadmin, plan.runs, plan.scale, home)
         tables.append(report.findings_table("Work", found))
         if target:
             page.write_regions(target, plan, tables[-1], folder)

@@ -6,15 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use apogee_common::{LogOffset, QueueId, QueueOffset, record::Record};
-use apogee_store::{
-    Change, Lane, Origin, Queue, ReadError, Serial, Stream, Topic, carried, origin_of,
-};
+use apogee_common::{LogOffset, QueueId, QueueOffset, properties::UNIQUE_KEY, record::Record};
+use apogee_store::{Lane, Origin, Queue, ReadError, Serial, Stream, Topic, origin_of};
 
 use crate::{
     Amount, Link,
     origins::{self, Epochs},
-    wire::{self, Part, Timing},
+    wire::{self, Part, Recall, Timing},
 };
 
 /// Of the records that one batch looks at, sent or not. The first may be larger.
@@ -26,6 +24,8 @@ pub struct Reader {
     pub queue: Arc<Queue>,
     pub stream: Stream,
     pub target: QueueId,
+    /// How far it went to earlier targets.
+    moved_at: QueueOffset,
     pub next: QueueOffset,
     pub after: Option<Serial>,
     /// The timers that are recalled further on in a journal, as far as it has been read.
@@ -37,11 +37,12 @@ impl Reader {
     pub fn new(
         queue: Arc<Queue>,
         stream: Stream,
-        target: QueueId,
+        (target, moved_at): (QueueId, QueueOffset),
         next: QueueOffset,
         after: Option<Serial>,
     ) -> Self {
-        Self { queue, stream, target, next, after, recalled: BTreeSet::new(), looked_to: next }
+        let (recalled, looked_to) = (BTreeSet::new(), next);
+        Self { queue, stream, target, moved_at, next, after, recalled, looked_to }
     }
 
     /// A timer that is overdue would fire there before its recall came. So recalls are looked for
@@ -50,7 +51,7 @@ impl Reader {
         let from = self.looked_to.max(rest.start);
         let to = rest.end.min(from + MAX_LOOK_AHEAD);
         origins::each_record(&link.store, &self.queue, from..to, |record| {
-            self.recalled.extend(timing(record).recalls.map(|key| key.offset));
+            self.recalled.extend(Timing::of(record).recalls.map(|key| key.offset));
             ControlFlow::<()>::Continue(())
         })?;
         self.looked_to = to;
@@ -59,18 +60,10 @@ impl Reader {
 
     /// Each of those comes before its recall.
     fn timing_to_send(&mut self, record: &Record<'_>) -> Timing {
-        let Timing { recalls, due } = timing(record);
+        let Timing { recalls, due } = Timing::of(record);
         recalls.inspect(|key| _ = self.recalled.remove(&key.offset));
         Timing { recalls, due: due.filter(|_| !self.recalled.contains(&record.log_offset)) }
     }
-}
-
-fn timing(record: &Record<'_>) -> Timing {
-    carried(record).into_iter().fold(Timing::default(), |timing, change| match change {
-        Change::Schedule { due, .. } => Timing { due: Some(due), ..timing },
-        Change::CancelTimer(timer) => Timing { recalls: Some(timer.key), ..timing },
-        _ => timing,
-    })
 }
 
 /// What a part covers of its lane.
@@ -86,6 +79,8 @@ pub struct Batch {
     pub stretches: Vec<Stretch>,
     pub sent: Amount,
     pub body: Vec<u8>,
+    /// Of timers that went to an earlier target.
+    pub strays: Vec<Recall>,
     records: Vec<u8>,
     seen_len: usize,
 }
@@ -138,6 +133,10 @@ impl Batch {
         if is_journal && !reader.look_ahead(link, &rest)? {
             return Ok(());
         }
+        let horizon = store.horizon(link.topic.id, &link.remote.name, queue.id());
+        let has_moved = is_journal && reader.moved_at > QueueOffset(0);
+        let since_move = has_moved.then(|| store.entry(&queue, reader.moved_at.max(span.start)));
+        let since_move = since_move.transpose()?.flatten().map(|it| it.log_offset);
         let (epochs, before) = (Epochs::of(store), self.sent);
         let (mut last, mut timings) = (None::<Serial>, Vec::new());
         let walked = origins::each_entry(store, &queue, rest.clone(), |offset, entry| {
@@ -152,8 +151,13 @@ impl Batch {
                     false
                 }
                 Ok(record) if is_journal => {
-                    let timing =
-                        Some(reader.timing_to_send(&record)).filter(|it| *it != Timing::default());
+                    let timing = reader.timing_to_send(&record).after(horizon);
+                    if let Some(key) = timing.recalls.filter(|it| Some(it.offset) < since_move) {
+                        let unique_key =
+                            record.properties.get(UNIQUE_KEY).unwrap_or_default().into();
+                        self.strays.push(Recall { stream: reader.stream, key, unique_key });
+                    }
+                    let timing = Some(timing).filter(|it| *it != Timing::default());
                     timings.extend(timing);
                     timing.is_some()
                 }

@@ -14,7 +14,7 @@ use apogee_remoting::{
     client::Call,
     protocol::code::{COPY_MESSAGES, OPEN_LINK},
 };
-use apogee_store::{Inlet, Lane, Pin, Stream, Topic};
+use apogee_store::{Inlet, Lane, Pin, Step, Stream, Topic};
 use futures_util::{
     StreamExt,
     stream::{FuturesOrdered, FuturesUnordered},
@@ -47,6 +47,16 @@ pub struct Feed {
     pub pins: Vec<(QueueId, Pin)>,
 }
 
+/// What a feed keeps from one try to the next.
+struct Tries {
+    count: usize,
+    /// So that a refusal costs no new connection.
+    line: Option<Arc<Line>>,
+    /// If they have moved, the last try got some messages through.
+    inlets: Vec<Inlet>,
+    back_off: BackOff,
+}
+
 /// One connection's worth of a feed.
 struct Flow<'a> {
     feed: &'a Feed,
@@ -69,28 +79,29 @@ async fn until(time: Instant) {
 impl Feed {
     /// Returns once any of its queues is pinned elsewhere.
     pub async fn run(self) {
-        let (queues, mut back_off) =
-            (Vec::from_iter(self.pins.iter().map(|it| it.0)), BackOff::new());
-        let feed = Arc::new(self);
-        // Kept through a pause, so that a refusal costs no new connection.
-        let mut line = None;
-        while let Err(fault) = feed.attempt(&mut line, &queues, &mut back_off).await {
+        let (queues, feed) = (Vec::from_iter(self.pins.iter().map(|it| it.0)), Arc::new(self));
+        let mut tries =
+            Tries { count: 0, line: None, inlets: Vec::new(), back_off: BackOff::new() };
+        while let Err(fault) = feed.attempt(&mut tries, &queues).await {
             feed.link.owner.failed(&queues, &fault);
-            back_off.pause().await;
+            tries.back_off.pause().await;
+            tries.count += 1;
         }
     }
 
     async fn attempt(
         self: &Arc<Self>,
-        line: &mut Option<Arc<Line>>,
+        Tries { count, line, inlets, back_off }: &mut Tries,
         queues: &[QueueId],
-        back_off: &mut BackOff,
     ) -> Result<(), Fault> {
         let (link, feed) = (&self.link, self.clone());
         let line = line.insert(link.remote.line(&self.broker).await?);
         let open = Open { create: Some(link.remote_settings()), source: Some(link.source) };
         let opened: Opened = line.ask(OPEN_LINK, &link.header, &wire::encode(&open, &[])).await?;
-        let readers = link.blocking(move |_| feed.resume(&opened.inlets)).await?;
+        if mem::replace(inlets, opened.inlets.clone()) != opened.inlets {
+            *back_off = BackOff::new();
+        }
+        let mut readers = link.blocking(move |_| feed.resume(&opened.inlets)).await?;
         let closed =
             readers.as_chunks().0.iter().filter(|[it, _]| Some(it.target.0) >= opened.queues);
         let closed = Vec::from_iter(
@@ -99,6 +110,10 @@ impl Feed {
         if !closed.is_empty() {
             return link.pin(closed).await.map(drop);
         }
+        // A full quota there refuses a part and all after it. It must not hold up recalls, nor
+        // always the same queues.
+        readers.rotate_left(*count % queues.len().max(1) * LANES.len());
+        readers.sort_by_key(|it| it.stream.lane != Lane::Timers);
         link.owner.connected(queues);
         link.openings.fetch_add(1, Ordering::Relaxed);
         let marks = readers
@@ -126,6 +141,11 @@ impl Feed {
                     after.map(|last| epochs.after(&link.store, queue, last)).transpose()?;
                 // A remote that has lost messages gets them again, as far as they are still here.
                 let next = reached.map_or(from, |reached| reached.unwrap_or(left).max(from));
+                // Timers that have left the journal then count as missed, and travel when they fire.
+                let is_lost = after.is_none() && from == QueueOffset(0) && lane == Lane::Timers;
+                if is_lost && places::progress(queue, &link.name).is_some() {
+                    acks.push(places::step(&link.name, &topic.name, queue, Step::Forget));
+                }
                 if next > left {
                     acks.push(places::ack(
                         &link.name,
@@ -134,7 +154,7 @@ impl Feed {
                         acked(stream, left..next),
                     ));
                 }
-                readers.push(Reader::new(queue.clone(), stream, pin.queue, next, after));
+                readers.push(Reader::new(queue.clone(), stream, (pin.queue, from), next, after));
             }
         }
         Ok(link.write(&acks).map(|()| readers)?)
@@ -210,6 +230,9 @@ impl Flow<'_> {
         }
         if batch.parts.is_empty() {
             return Ok((None, served));
+        }
+        if !batch.strays.is_empty() {
+            link.recall_from_others(&self.feed.broker, &batch.strays).await?;
         }
         link.owner.charge(batch.sent);
         self.marks

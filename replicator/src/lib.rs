@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `link`, `pins`, `schemas` | What comes before the messages |
 //! | `feed`, `batch` | Sending the queues that are pinned to one broker |
+//! | `journal` | Delayed messages and their recalls |
 //! | `progress` | Telling what groups have consumed, and hearing it |
 //! | [`places`] | How far links have come, and what they still need |
 //! | `origins` | What messages are known by elsewhere |
@@ -17,6 +18,7 @@
 mod batch;
 mod fault;
 mod feed;
+mod journal;
 mod link;
 mod origins;
 mod pins;
@@ -27,6 +29,7 @@ mod schemas;
 pub mod wire;
 
 pub use fault::Fault;
+pub use journal::drop_timers;
 pub use link::{Amount, Link, Owner, Plan};
 pub use origins::origin_of_timer;
 pub use progress::hear;

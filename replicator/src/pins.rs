@@ -2,13 +2,13 @@
 //! one knows how far they have come.
 
 use apogee_common::{Permission, QueueId, QueueOffset, TopicSettings};
-use apogee_remoting::protocol::code::OPEN_LINK;
+use apogee_remoting::protocol::code::{OPEN_LINK, RECALL_COPIES};
 use apogee_store::{Change, Lane, Pin, Tie, Topic};
 use futures_util::future::join_all;
 
 use crate::{
     Fault, Link, places,
-    wire::{self, Open, Opened},
+    wire::{self, Open, Opened, Recall},
 };
 
 pub const LANES: [Lane; 2] = [Lane::Messages, Lane::Timers];
@@ -55,6 +55,25 @@ impl Link {
         let tie = |(id, pin): &(_, Pin)| Tie::Pin(self.remote.name.clone(), *id, pin.clone());
         self.write(&Vec::from_iter(pins.iter().map(|it| Change::Tie(self.topic.id, tie(it)))))?;
         Ok(pins)
+    }
+
+    /// A timer stays on the broker that it went to. The link cannot wait for one that has been
+    /// drained and may never answer, so each is asked once.
+    pub(crate) async fn recall_from_others(
+        &self,
+        pinned: &str,
+        recalls: &[Recall],
+    ) -> Result<(), Fault> {
+        let (masters, body) = (self.remote.masters().await?, wire::encode(&recalls, &[]));
+        let ask = async |broker: &String| {
+            self.remote.line(broker).await?.ask::<()>(RECALL_COPIES, &self.header, &body).await
+        };
+        let answers = join_all(masters.keys().filter(|it| *it != pinned).map(&ask)).await;
+        answers
+            .iter()
+            .filter_map(|it| it.as_ref().err())
+            .for_each(|fault| self.owner.failed(&[], fault));
+        Ok(())
     }
 
     /// For a topic that the remote lacks.

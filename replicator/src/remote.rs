@@ -5,7 +5,7 @@ use std::{
     io,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -112,7 +112,7 @@ impl Remote {
                 address: address.clone(),
                 making: Semaphore::new(BATCHES_IN_THE_MAKING),
                 heard_at: Instant::now().into(),
-                largest: 0.into(),
+                busy_until: Instant::now().into(),
                 is_silent: false.into(),
             });
             *slot = Arc::downgrade(&line);
@@ -130,7 +130,8 @@ pub(crate) struct Line {
     /// Bounds the memory and the threads that its links take.
     pub making: Semaphore,
     heard_at: Mutex<Instant>,
-    largest: AtomicU64,
+    /// When the slowest line would have carried each of its requests.
+    busy_until: Mutex<Instant>,
     is_silent: AtomicBool,
 }
 
@@ -145,7 +146,12 @@ impl Line {
 
     /// Requests are carried out in the order in which this returns.
     pub async fn start(&self, code: i32, link: &OnLink, body: &[u8]) -> Result<Call, Fault> {
-        self.largest.fetch_max(body.len() as u64, Relaxed);
+        let carried_at =
+            Instant::now() + Duration::from_millis(body.len() as u64 / SLOWEST_BYTES_PER_MILLI);
+        {
+            let mut busy_until = self.busy_until.lock();
+            *busy_until = carried_at.max(*busy_until);
+        }
         self.while_heard(self.connection.start(code, link, body)).await
     }
 
@@ -174,8 +180,7 @@ impl Line {
     ) -> Result<T, Fault> {
         let (mut work, mut since) = (std::pin::pin!(work), Instant::now());
         loop {
-            let patience = SILENCE
-                + Duration::from_millis(self.largest.load(Relaxed) / SLOWEST_BYTES_PER_MILLI);
+            let patience = SILENCE + self.busy_until.lock().saturating_duration_since(since);
             if let Ok(done) = timeout_at(since + patience, &mut work).await {
                 return done.map_err(|error| self.fault(error));
             }

@@ -59,6 +59,14 @@ pub struct Timing {
     pub due: Option<Timestamp>,
 }
 
+/// 7075 is a list of these, for the brokers to which a queue may have been pinned before.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recall {
+    pub stream: Stream,
+    pub key: TimerKey,
+    pub unique_key: Vec<u8>,
+}
+
 /// 7074 is a list of these, answered with one [`Heard`] each, or none if the broker lacks the topic.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {

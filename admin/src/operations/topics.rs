@@ -6,6 +6,7 @@ use apogee_common::{GroupName, Permission, QueueId, TopicName, TopicSettings};
 use apogee_remoting::protocol::{
     MessageQueue,
     kv::ORDERED_TOPICS,
+    links::GetLinks,
     lookup::{GetQueueEntries, QueueEntries},
     route::Route,
     stats::QueueStats,
@@ -138,7 +139,16 @@ impl Admin {
 
     /// The route stays if a master could not delete the topic.
     pub async fn delete_topic(&self, cluster: &str, topic: &TopicName) -> Result<Changed, Error> {
-        let scope = Scope::Masters(cluster.into());
+        let (scope, request) =
+            (Scope::Masters(cluster.into()), GetLinks { topic: Some(topic.clone()) });
+        // Only the masters that a link comes to refuse, and they must before the others have deleted.
+        let linked = self.change(&scope, async |broker| match broker.links(&request).await {
+            Ok(links) if links.iter().any(|it| it.inbound) => broker.delete_topic(topic).await,
+            _ => Ok(()),
+        });
+        let mut refusals = linked.await?.failures;
+        refusals.0.retain(|error| matches!(error, Error::Client(it) if it.code().is_some()));
+        refusals.check()?;
         let Partial { value: mut deleted, failures } =
             self.change(&scope, async |broker| broker.delete_topic(topic).await).await?;
         failures.check()?;

@@ -86,6 +86,14 @@ fn a_link_keeps_its_position_through_an_outage_and_a_new_address() {
     assert_eq!([&link["connected"], &link["replicationBacklog"]], [&json!(true), &json!(0)]);
     assert_eq!(west.link_when(|it| it["inbound"] == true)["remote"], "east");
 
+    let keys = format!("{} brokerName=broker-b storePathRootDir=other", west.broker_keys);
+    let mut unlinked = Region::broker(&west.folder, &keys, &west.name_server);
+    until(|| west.run("clusterList").contains("broker-b"));
+    west.run(&format!("updateTopic -b {} -t orders", unlinked.address()));
+    refused(&mut west.command("deleteTopic -c west -t orders"), "stop that there");
+    assert!(west.run("topicStatus -t orders").contains("broker-b"));
+    unlinked.stop(rustix::process::Signal::KILL);
+
     drop((west.name_server, west.broker));
     [(0, "b"), (1, "c"), (1, "d")].into_iter().for_each(|(queue, body)| east.send(queue, body));
     let link = east.link_when(|it| it["connected"] == false && it["lastError"].is_object());

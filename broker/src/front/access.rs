@@ -181,7 +181,7 @@ impl Session {
             // Their handlers leave out, or refuse, what is not the caller's.
             GET_ALL_TOPICS | GET_ALL_GROUPS | GET_CATALOG | GET_LINKS => need(Manager),
             CHANGE_CATALOG => change(&[]),
-            OPEN_LINK | COPY_MESSAGES | COPY_PROGRESS => {
+            OPEN_LINK | COPY_MESSAGES | COPY_PROGRESS | RECALL_COPIES => {
                 on!(links::OnLink, |it| need(Manage(&it.topic)))
             }
             GET_RUNNING_INFO => on!(running::GetRunningInfo, |it| need(Manage(&it.group))),

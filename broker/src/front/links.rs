@@ -1,4 +1,4 @@
-//! The links between clusters: 7071 to 7074.
+//! The links between clusters: 7071 to 7075.
 
 use std::sync::Arc;
 
@@ -45,6 +45,9 @@ impl Session {
         let answer = match code {
             code::OPEN_LINK => self.open_link(link, body).boxed(),
             code::COPY_MESSAGES => self.copy_messages(link, body).boxed(),
+            code::RECALL_COPIES => self
+                .in_turn(move |p, _| Ok(wire::encode(&p.links.recall(&link, &body)?, &[])))
+                .boxed(),
             _ => self.copy_progress(link, body).boxed(),
         };
         Call { session: self, request: frame.head(), request_len: frame.body.len(), replies }

@@ -169,9 +169,10 @@ impl Session {
                 code::END_TRANSACTION => self.end_transaction(&frame, replies),
                 code::SEND_REPLY | code::SEND_REPLY_SHORT => self.reply(&frame, replies),
                 code::RELAYED => self.take_relayed(&frame),
-                code::OPEN_LINK | code::COPY_MESSAGES | code::COPY_PROGRESS => {
-                    self.on_link(code, &frame, replies)
-                }
+                code::OPEN_LINK
+                | code::COPY_MESSAGES
+                | code::COPY_PROGRESS
+                | code::RECALL_COPIES => self.on_link(code, &frame, replies),
                 _ => self.dispatch(code, &frame, replies),
             };
             if let Err(refusal::Refused(refusal)) = served {

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, LogOffset, QueueOffset};
 use apogee_ha::Node;
-use apogee_replicator::places;
+use apogee_replicator::{drop_timers, places};
 use apogee_store::{ExpireError, Queue, ReadError, Step, Store, Topic, TopicId, Wait, WriteError};
 use cut::{Cut, first_younger};
 use foldhash::HashMap;
@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::{
     catalog::{Catalog, Rules},
-    groups::{Holders, append_steps, stored},
+    groups::{Holders, append_merged, append_steps, stored},
     limits::Backlog,
     role::Role,
     throttle::Throttle,
@@ -226,6 +226,12 @@ impl Lifetimes {
         to: QueueOffset,
         loss: Loss,
     ) {
+        let remote = places::remote_of(group);
+        let timers = remote.iter().flat_map(|remote| {
+            let dropped = drop_timers(&self.store, (topic, queue), remote, to);
+            dropped.inspect_err(|error| self.report_read(topic, error)).unwrap_or_default()
+        });
+        let timers = Vec::from_iter(timers);
         let skipped = self.store.append(|log| {
             if queue.is_retired() || !group.is_system() && self.store.group(group).is_none() {
                 return Ok(0);
@@ -233,11 +239,12 @@ impl Lifetimes {
             let left =
                 queue.cursor(group, |it| Some(it.progress.as_ref()?.unacked_in(counted..to)));
             let place = (group.clone(), topic.name.clone(), queue.id());
+            append_merged(log, timers.into_iter())?;
             append_steps(log, place, [Step::Skip(to)])
                 .map(|()| left.flatten().unwrap_or(to - counted))
         });
         match skipped.and_then(|(count, _)| count) {
-            Ok(count) => match places::remote_of(group) {
+            Ok(count) => match remote {
                 Some(remote) => self.traffic.links.lost((topic.id, &remote), queue.id(), count),
                 None => self.traffic.outflow.lost(group, &topic.name, loss, count),
             },

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use apogee_common::{
     Permission, Timestamp, TopicSettings,
+    properties::UNIQUE_KEY,
     record::{self, Draft, Record, Records},
 };
 use apogee_remoting::protocol::links::OnLink;
-use apogee_replicator::wire::{self, Heard, Open, Opened, Part, Report, Timing, WireError};
+use apogee_replicator::wire::{self, Heard, Open, Opened, Part, Recall, Report, Timing, WireError};
 use apogee_store::{
     Appender, Change, Lane, Origin, Queue, Serial, Tie, TieKey, Timer, Topic, WriteError,
 };
@@ -101,6 +102,19 @@ impl Links {
         Ok(())
     }
 
+    /// A broker that takes no more copies still ends the timers that it has.
+    pub fn recall(&self, link: &OnLink, body: &[u8]) -> Result<(), LinkError> {
+        self.check(link)?;
+        let Some(topic) = self.store.topic(&link.topic) else { return Ok(()) };
+        for Recall { stream, key, unique_key } in wire::decode::<Vec<_>>(body)? {
+            let cancel = |timer| self.store.change(vec![Change::CancelTimer(timer)]);
+            self.timers
+                .with_copy_of(&topic, (stream, key), &unique_key, |it| it.map(cancel))?
+                .transpose()?;
+        }
+        Ok(())
+    }
+
     pub fn hear(&self, link: &OnLink, reports: &[Report]) -> Result<Vec<Heard>, LinkError> {
         self.check(link)?;
         let Some(topic) = self.store.topic(&link.topic) else { return Ok(Vec::new()) };
@@ -156,8 +170,10 @@ impl Intake<'_> {
         for run in items.chunk_by(recalls_none).flat_map(|run| run.chunks(RUN_LEN)) {
             match run[0].timing.recalls.map(|key| (self.part.stream, key)) {
                 None => self.store(run, None)?,
-                Some(key) => timers
-                    .with_copy_of(self.topic, key, &run[0].record, |it| self.store(run, it))??,
+                Some(key) => {
+                    let name = run[0].record.properties.get(UNIQUE_KEY).unwrap_or_default();
+                    timers.with_copy_of(self.topic, key, name, |it| self.store(run, it))??;
+                }
             }
         }
         refusal?;

@@ -3,7 +3,7 @@
 use apogee_common::{
     LogOffset, Timestamp, TopicName,
     properties::{self, UNIQUE_KEY},
-    record::{Draft, Record},
+    record::Draft,
 };
 use apogee_store::{Change, Stream, Timer, TimerKey, Topic, Wait, origin_of};
 
@@ -62,17 +62,16 @@ impl Timers {
         Ok((key?, end))
     }
 
-    /// Runs `decide` with our timer for the one that another cluster knows by `key` and has recalled
-    /// with `note`. Meanwhile that stays pending.
+    /// Runs `decide` with our timer for the one that another cluster knows by `key` and has recalled.
+    /// Meanwhile that stays pending.
     pub fn with_copy_of<R>(
         &self,
         topic: &Topic,
         (stream, key): (Stream, TimerKey),
-        note: &Record<'_>,
+        unique_key: &[u8],
         decide: impl FnOnce(Option<Timer>) -> R,
     ) -> Result<R, TimerError> {
-        let indexed =
-            self.store.held_with_key(note.properties.get(UNIQUE_KEY).unwrap_or_default())?;
+        let indexed = self.store.held_with_key(unique_key)?;
         let _deciding = self.deciding.lock();
         let is_copy = |timer: &Timer| {
             let mut bytes = Vec::new();

@@ -86,6 +86,7 @@ pub const GET_LINKS: i32 = 7071;
 pub const OPEN_LINK: i32 = 7072;
 pub const COPY_MESSAGES: i32 = 7073;
 pub const COPY_PROGRESS: i32 = 7074;
+pub const RECALL_COPIES: i32 = 7075;
 pub const RELAYED: i32 = 7101;
 pub const GET_HA_ADDRESS: i32 = 7102;
 

@@ -4,7 +4,7 @@ use apogee_common::{ClusterName, QueueId, QueueOffset, Timestamp, TopicName};
 use serde::{Deserialize, Serialize};
 
 crate::header! {
-    /// 7072, 7073 and 7074.
+    /// 7072 to 7075.
     pub struct OnLink {
         topic: TopicName = "topic",
         from: ClusterName = "from",

@@ -89,6 +89,8 @@ pub enum Tie {
     Pin(ClusterName, QueueId, Pin),
     /// With the log offset of the message.
     Owing(GroupName, LogOffset, Owing),
+    /// When the newest message was stored that a policy has dropped before that cluster had it.
+    Horizon(ClusterName, QueueId, Timestamp),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -97,6 +99,7 @@ pub enum TieKey {
     Keep(QueueId),
     Pin(ClusterName, QueueId),
     Owing(GroupName, LogOffset),
+    Horizon(ClusterName, QueueId),
 }
 
 pub(crate) type Ties = BTreeMap<TopicId, BTreeMap<TieKey, Tie>>;
@@ -108,6 +111,7 @@ impl Tie {
             Self::Keep(queue, _) => TieKey::Keep(*queue),
             Self::Pin(remote, queue, _) => TieKey::Pin(remote.clone(), *queue),
             Self::Owing(group, message, _) => TieKey::Owing(group.clone(), *message),
+            Self::Horizon(remote, queue, _) => TieKey::Horizon(remote.clone(), *queue),
         }
     }
 }
@@ -167,10 +171,24 @@ impl Store {
         Some(pin)
     }
 
+    pub fn horizon(
+        &self,
+        topic: TopicId,
+        remote: &ClusterName,
+        queue: QueueId,
+    ) -> Option<Timestamp> {
+        let Tie::Horizon(_, _, at) = self.tie(topic, &TieKey::Horizon(remote.clone(), queue))?
+        else {
+            return None;
+        };
+        Some(at)
+    }
+
     /// Each with its group, and its message's log offset.
     pub fn owings(&self, topic: TopicId) -> Vec<(GroupName, LogOffset, Owing)> {
         let ties = self.state.ties.lock();
         let all = ties.get(&topic).into_iter().flat_map(|ties| ties.values().rev());
+        let all = all.skip_while(|tie| matches!(tie, Tie::Horizon(..)));
         let owings = all.map_while(|tie| match tie {
             Tie::Owing(group, message, owing) => Some((group.clone(), *message, *owing)),
             _ => None,

@@ -79,3 +79,78 @@ fn a_timer_that_the_link_never_saw_travels_when_it_fires() {
     all.sort();
     assert_eq!(all, ["before", "between", "sent"]);
 }
+
+#[test]
+fn a_ttl_or_an_eviction_takes_fired_timers_from_a_link_and_leaves_it_the_pending() {
+    for policy in ["ttl=1ms", "backlogQuota=1ms backlogPolicy=consumer_backlog_eviction"] {
+        let [east, mut west] = pair("");
+        west.broker.stop();
+        let mut wire = east.connect();
+        for (name, millis) in [("a", 1), ("p", HOUR), ("b", 1)] {
+            schedule(&mut wire, name, millis);
+        }
+        until(|| wire.max_offset() == 2);
+        wire.set_policy(policy);
+        until(|| wire.figures().replication_backlog == 2);
+        west.broker.start();
+        wire.await_copied();
+        let mut there = west.connect();
+        assert_eq!((list(&mut there, None, 9), there.max_offset()), ((1, "p".into()), 0));
+    }
+}
+
+#[test]
+fn a_recall_finds_its_timer_on_a_broker_that_takes_no_more_copies() {
+    let [east, west] = pair("");
+    let mut wire = east.connect();
+    let [recalled, moved, _] = ["r", "m", "k"].map(|name| schedule(&mut wire, name, HOUR));
+    wire.await_copied();
+    let keys = [FIXED, ("brokerClusterName", "west"), ("brokerName", "broker-b")];
+    let other = west.cluster.replica(&keys).started();
+    west.connect().set_config("brokerPermission=4").ok();
+    recall(&mut wire, &recalled).ok();
+    reschedule(&mut wire, &moved, Timestamp::now() + 2 * HOUR).ok();
+    wire.await_copied();
+    assert_eq!(list(&mut west.connect(), None, 9), (1, "k".into()));
+    assert_eq!(list(&mut other.connect(), None, 9), (1, "m".into()));
+}
+
+#[test]
+fn a_remote_that_has_lost_a_timer_gets_it_when_it_fires() {
+    let [east, mut west] =
+        [Region::start("east", 1, &SHORT_RETENTION), Region::start("west", 0, &[])];
+    east.copy_to(&[&west], "");
+    let mut wire = east.connect();
+    let handle = schedule(&mut wire, "pending", HOUR);
+    schedule(&mut wire, "soon", 3000);
+    wire.await_copied();
+    expire_log(&[&east.broker]);
+    west.broker.stop();
+    std::fs::remove_dir_all(west.broker.root()).unwrap();
+    reschedule(&mut wire, &handle, Timestamp::now()).ok();
+    until(|| wire.max_offset() == 2);
+    west.broker.start();
+    wire.await_copied();
+    until(|| west.connect().max_offset() == 2);
+}
+
+#[test]
+fn a_full_quota_there_holds_up_no_recall_and_starves_no_queue() {
+    let [east, west] = pair("");
+    let (mut wire, mut there) = (east.connect(), west.connect());
+    let handle = schedule(&mut wire, "r", HOUR);
+    wire.await_copied();
+    there.commit(0, 0).ok();
+    there.set_policy("backlogQuota=1B");
+    wire.store_numbers(0, 1000);
+    wire.send(&SendMessage { queue: 1, ..message() }, "other").ok();
+    wire.await_error("backlogQuota");
+    recall(&mut wire, &handle).ok();
+    until(|| list(&mut there, None, 0).0 == 0);
+    until(|| {
+        let end = there.max_offset();
+        there.commit(0, end as i64).ok();
+        !there.all_in(1).is_empty()
+    });
+    assert!(there.max_offset() < 1000);
+}

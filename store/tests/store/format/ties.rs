@@ -22,6 +22,7 @@ fn ties_and_their_rows_have_these_bytes() {
         Change::Tie(topic, Tie::Keep(queue, keep)),
         Change::Tie(topic, Tie::Pin(remote, queue, pin.clone())),
         Change::Tie(topic, Tie::Owing(group.clone(), LogOffset(12), owing)),
+        Change::Tie(topic, Tie::Horizon("r".parse().unwrap(), queue, Timestamp(17))),
         Change::Untie(topic, TieKey::Owing(group.clone(), LogOffset(16))),
         consume(Step::Forget),
     ];
@@ -31,9 +32,10 @@ fn ties_and_their_rows_have_these_bytes() {
         &b"\x01\x01\x00\x07\x01\x08"[..],
         b"\x02\x01r\x01\x01b\x09\x0A\x0B",
         b"\x03\x01g\x0C\x01\x0D\x0E\x0F",
+        b"\x04\x01r\x01\x11",
     ];
     let body = [
-        [&b"\x07\x10\x83\x01\x01"[..], origin_bytes, b"\x11", origin_bytes].concat(),
+        [&b"\x08\x10\x83\x01\x01"[..], origin_bytes, b"\x11", origin_bytes].concat(),
         ties.map(|tie| [b"\x12\x83\x01", tie].concat()).concat(),
         b"\x13\x83\x01\x03\x01g\x10\x05\x01g\x01t\x00\x08".into(),
     ];

@@ -6,7 +6,7 @@ use apogee_common::{
     ClusterName,
     config::syntax::{HOST_AND_PORT, List, NAME, Syntax},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the remote cluster {0} needs {1}")]
@@ -31,8 +31,17 @@ pub struct Remote {
     pub gone_brokers: BTreeSet<String>,
 }
 
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Secret(pub String);
+
+impl<'de> Deserialize<'de> for Secret {
+    /// The usual error would show the value.
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)
+            .map(Self)
+            .map_err(|_| de::Error::custom("a secretKey needs quotes"))
+    }
+}
 
 impl Secret {
     /// What operators are shown in its place.

@@ -1,8 +1,8 @@
 //! Typed headers: the [`header!`](crate::header!) macro maps a struct to a frame's `extFields`.
 
 use apogee_common::{
-    ClusterName, GroupName, LogOffset, MessageId, Permission, QueueId, QueueOffset, Timestamp,
-    TopicName,
+    ClusterName, GroupName, LogOffset, MessageId, Permission, QueueId, QueueOffset, TenantName,
+    Timestamp, TopicName,
     config::{
         listeners::{ADVERTISED, Listeners},
         syntax::Syntax,
@@ -184,6 +184,9 @@ values! {
         |text| str::from_utf8(text).ok().map(Into::into),
         |value, key, out| out.text(key, value.as_bytes());
     TopicName = "a name of up to 127 ASCII letters, digits and % | _ -",
+        |text| str::from_utf8(text).ok()?.parse().ok(),
+        |value, key, out| out.text(key, value.as_bytes());
+    TenantName = "a name of ASCII letters, digits and | _ -",
         |text| str::from_utf8(text).ok()?.parse().ok(),
         |value, key, out| out.text(key, value.as_bytes());
     ClusterName = "a name of up to 127 ASCII letters, digits and | _ - .",

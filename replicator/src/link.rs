@@ -44,6 +44,7 @@ pub trait Owner: Send + Sync {
     fn charge(&self, sent: Amount);
     /// The groups whose progress counts.
     fn groups(&self) -> Vec<GroupName>;
+    fn has_members(&self, group: &GroupName) -> bool;
 
     fn connected(&self, queues: &[QueueId]);
     fn copied(&self, queue: QueueId, amount: Amount);
@@ -88,7 +89,8 @@ impl Link {
         plan: Plan,
         owner: Box<dyn Owner>,
     ) -> Self {
-        let header = OnLink { topic: topic.name.clone(), from, to: remote.name.clone() };
+        let (to, tenant) = (remote.name.clone(), plan.tenant.clone());
+        let header = OnLink { topic: topic.name.clone(), tenant, from, to };
         let (source, name) = (store.source(topic.id), places::copied(&remote.name));
         Self { store, topic, remote, plan, owner, header, source, name, openings: 0.into() }
     }

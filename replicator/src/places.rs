@@ -25,6 +25,12 @@ pub(crate) fn told(remote: &ClusterName, group: &GroupName) -> GroupName {
     GroupName::system(format_args!("told|{remote}|{:016x}", xxh3_64(group.as_bytes())))
 }
 
+/// Whether this is [`told`] of that group and any remote.
+pub(crate) fn is_told_of(name: &GroupName, group: &GroupName) -> bool {
+    let remote = |purpose: String| purpose.strip_prefix("told|")?.rsplit_once('|')?.0.parse().ok();
+    name.purpose().and_then(remote).is_some_and(|remote| told(&remote, group) == *name)
+}
+
 /// Whether this is [`told`] of that remote and any group.
 pub(crate) fn is_told(name: &GroupName, remote: &ClusterName) -> bool {
     let is_of =
@@ -47,9 +53,13 @@ pub fn first_left(queue: &Queue, name: &str) -> QueueOffset {
 /// is known by, so that is kept until the remote has been told.
 pub fn first_needed(queue: &Queue, remote: &ClusterName, carries_progress: bool) -> QueueOffset {
     let untold = |group: GroupName| {
-        let (name, floor) = (told(remote, &group), queue.cursor(&group, |it| it.floor())??);
-        queue.cursor(&name, |_| ())?;
-        Some(first_left(queue, &name)).filter(|&first| first < floor)
+        let (floor, skipped_to) =
+            queue.cursor(&group, |it| Some((it.floor()?, it.skipped_to)))??;
+        let name = told(remote, &group);
+        let from = first_left(queue, &name).max(skipped_to);
+        let first =
+            queue.cursor(&name, |it| Some(it.progress.as_ref()?.unacked_from(from).start))??;
+        (first < floor).then_some(first)
     };
     let groups = if carries_progress { queue.groups() } else { Vec::new() };
     groups.into_iter().filter_map(untold).fold(first_left(queue, &copied(remote)), Ord::min)

@@ -81,7 +81,7 @@ impl Remote {
                 known.insert((Instant::now(), found)).1.clone()
             }
         };
-        found.map_err(Fault::Lookup)
+        found.map_err(Fault::Earlier)
     }
 
     async fn look_up(&self) -> Result<Masters, Fault> {

@@ -31,10 +31,13 @@ impl Link {
             return Err(Fault::NoNamespace);
         }
         // A schema needs a namespace, and that a tenant.
-        catalog.namespaces.entry(namespace).or_insert_with(|| {
+        let Namespace { tenant, .. } = catalog.namespaces.entry(namespace).or_insert_with(|| {
             catalog.tenants.entry(self.plan.tenant.clone()).or_default();
             Namespace { tenant: self.plan.tenant.clone(), ..Namespace::default() }
         });
+        if *tenant != self.plan.tenant {
+            return Err(Fault::OtherTenant(tenant.clone()));
+        }
         let theirs = &mut catalog.topics.entry(self.topic.name.clone()).or_default().schemas;
         // Each of theirs stands for one of ours, since a later version may repeat an earlier.
         let mut unmatched = theirs.clone();

@@ -86,11 +86,13 @@ pub struct Claim {
     pub due: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Heard {
     /// Whether the group had no progress there, and so needs all from the start.
     pub is_new: bool,
     pub verdicts: Vec<Verdict>,
+    /// Why it takes nothing of this group. That must not hold up the others.
+    pub refusal: Option<String>,
 }
 
 /// Of several brokers' verdicts, the highest counts.

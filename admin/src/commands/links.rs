@@ -1,7 +1,7 @@
 //! `updateRemoteCluster`, `remoteClusterList`, `deleteRemoteCluster` and `replicationStatus`. None
 //! prints a secret.
 
-use std::io;
+use std::{env, io};
 
 use apogee_catalog::{Remote, Secret};
 use apogee_common::{ClusterName, Timestamp, TopicName};
@@ -36,13 +36,8 @@ pub struct UpdateRemote {
     /// An account there that manages the topics. With '', none
     #[arg(long = "accessKey")]
     access_key: Option<String>,
-    /// That account's secret
-    #[arg(
-        long = "secretKey",
-        env = "REMOTE_SECRET_KEY",
-        hide_env_values = true,
-        allow_hyphen_values = true
-    )]
+    /// That account's secret [default with --accessKey: the variable REMOTE_SECRET_KEY]
+    #[arg(long = "secretKey", allow_hyphen_values = true)]
     #[arg(value_parser = |text: &str| Ok::<_, String>(Secret(text.into())))]
     secret_key: Option<Secret>,
     /// Whether to call it in TLS
@@ -60,6 +55,11 @@ impl UpdateRemote {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         let Self { cluster, namesrv, access_key, secret_key, tls, trust_cert_path, gone_brokers } =
             self;
+        // Left in a shell, the variable must not replace the secret of every remote that is changed.
+        let exported = || {
+            access_key.as_ref().filter(|it| !it.is_empty()).and(env::var("REMOTE_SECRET_KEY").ok())
+        };
+        let secret_key = secret_key.or_else(|| exported().map(Secret));
         let gone_brokers = gone_brokers.map(|it| it.0);
         let change =
             RemoteChange { namesrv, access_key, secret_key, tls, trust_cert_path, gone_brokers };

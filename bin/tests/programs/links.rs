@@ -124,8 +124,8 @@ fn a_guarded_remote_is_reached_in_tls_and_its_secret_is_shown_nowhere() {
     ["west", "other"].into_iter().for_each(|name| issue(&folder, name));
     let [right, wrong] = ["west.trust", "other.trust"].map(|it| folder.join(it));
     let keys = format!("aclEnable=true {}", identity("server", "west"));
-    let (east, west) =
-        (Region::start("east", Folder::new(), ""), Region::start("west", folder, &keys));
+    let east = Region::start("east", installation(), "aclEnable=true");
+    let west = Region::start("west", folder, &keys);
     let fails_for = |cause: &str| {
         east.link_when(|it| it["lastError"]["cause"].as_str().is_some_and(|it| it.contains(cause)))
     };
@@ -141,10 +141,18 @@ fn a_guarded_remote_is_reached_in_tls_and_its_secret_is_shown_nowhere() {
     let mut update = east.command(&format!("{update} --accessKey operator"));
     let mut shown = printed(update.env("REMOTE_SECRET_KEY", "operator-hush"));
     until(|| west.bodies() == ["a"]);
+    let mut update = east.command("updateRemoteCluster -c west --goneBrokers none-such");
+    printed(update.env("REMOTE_SECRET_KEY", "of-another-remote"));
+    east.send(0, "b");
+    until(|| west.bodies() == ["a", "b"]);
 
     let file = east.folder.join("catalog.toml");
     east.run(&format!("exportCatalog -f {}", file.display()));
     assert_eq!(east.run(&format!("applyCatalog --prune -f {}", file.display())), "Changes: 0\n");
+    let unquoted = east.folder.join("unquoted.toml");
+    fs::write(&unquoted, "[remotes.north]\nnamesrv = '127.0.0.1:1'\nsecretKey = 2468").unwrap();
+    let error = attempt(&mut east.command(&format!("applyCatalog -f {}", unquoted.display())));
+    assert!(error.unwrap_err().trim_end().ends_with("line 3: a secretKey needs quotes"));
     for args in ["remoteClusterList", "remoteClusterList --json", "replicationStatus"] {
         shown += &east.run(args);
     }

@@ -79,7 +79,7 @@ impl Catalog {
                 (None, _) => true,
                 (Some(caller), Some(Subject::Tenant(name))) => caller.manages_tenant(name),
                 (Some(caller), Some(Subject::Namespace(name))) => caller.manages(name),
-                (Some(_), None) => false,
+                (Some(caller), None) => caller.is_cluster_admin(),
             });
             CatalogView { entries, defaults, stale }
         });

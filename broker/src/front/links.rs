@@ -13,7 +13,7 @@ use apogee_remoting::{
     },
     server::Replies,
 };
-use apogee_replicator::wire::{self, Report};
+use apogee_replicator::wire;
 use futures_util::FutureExt;
 use tokio::{sync::oneshot, task::spawn_blocking};
 
@@ -23,7 +23,6 @@ use super::{
     refusal::Refused,
     settle::send_code,
 };
-use crate::links::LinkError;
 
 /// What a connection's link requests share.
 #[derive(Default)]
@@ -87,13 +86,7 @@ impl Session {
     fn copy_progress(&self, link: OnLink, body: Vec<u8>) -> impl Future<Output = Answered> + use<> {
         let (caller, turns) = (self.access.caller.clone(), self.blocking.clone());
         let hear = move |p: &Capabilities| {
-            let reports: Vec<Report> = wire::decode(&body).map_err(LinkError::from)?;
-            for (caller, report) in
-                caller.iter().flat_map(|caller| reports.iter().map(move |it| (caller, it)))
-            {
-                caller.require_manager_of(namespace_of(&report.group))?;
-            }
-            Ok(wire::encode(&p.links.hear(&link, &reports)?, &[]))
+            Ok(wire::encode(&p.links.hear(&link, &body, caller.as_ref())?, &[]))
         };
         self.stored(async move { turns.acquire_owned().await }, hear)
     }

@@ -1,14 +1,16 @@
 //! Taking what other clusters send. Everything here may block, and the log must settle before the
 //! sender is told.
 
-use std::sync::Arc;
+use std::{error::Error, sync::Arc};
 
+use apogee_acl::Caller;
 use apogee_common::{
-    Permission, Timestamp, TopicSettings,
+    Permission, Timestamp, TopicSettings, namespace_of,
     properties::UNIQUE_KEY,
     record::{self, Draft, Record, Records},
 };
 use apogee_remoting::protocol::links::OnLink;
+use apogee_replicator::Fault;
 use apogee_replicator::wire::{self, Heard, Open, Opened, Part, Recall, Report, Timing, WireError};
 use apogee_store::{
     Appender, Change, Lane, Origin, Queue, Serial, Tie, TieKey, Timer, Topic, WriteError,
@@ -42,10 +44,17 @@ struct Intake<'a> {
 }
 
 impl Links {
-    fn check(&self, OnLink { topic, from, to }: &OnLink) -> Result<(), LinkError> {
+    fn check(&self, OnLink { topic, tenant, from, to }: &OnLink) -> Result<(), LinkError> {
         let own = &self.config.broker_cluster_name;
         if **to != *own || from == to {
             return Err(LinkError::Misdirected(own.clone()));
+        }
+        // The link's account may serve many tenants, each of which chooses its namespaces' names.
+        let book = self.topics.catalog.book();
+        if let Some(own) =
+            book.catalog.namespaces.get(namespace_of(topic)).filter(|it| it.tenant != *tenant)
+        {
+            return Err(LinkError::Fault(Fault::OtherTenant(own.tenant.clone())));
         }
         if topic.belongs_to_a_group() {
             Err(TopicError::Reserved(topic.clone()).into())
@@ -115,7 +124,12 @@ impl Links {
         Ok(())
     }
 
-    pub fn hear(&self, link: &OnLink, reports: &[Report]) -> Result<Vec<Heard>, LinkError> {
+    pub fn hear(
+        &self,
+        link: &OnLink,
+        body: &[u8],
+        caller: Option<&Caller>,
+    ) -> Result<Vec<Heard>, LinkError> {
         self.check(link)?;
         let Some(topic) = self.store.topic(&link.topic) else { return Ok(Vec::new()) };
         let policy = self.topics.catalog.book().policy(&topic.name);
@@ -123,10 +137,26 @@ impl Links {
             [&link.from, &link.to].into_iter().chain(policy.clusters()).any(|it| **it == *name)
         };
         let hear = |report: &Report| {
-            self.groups.check_name(&report.group)?;
-            Ok(apogee_replicator::hear(&self.store, &topic, report, expects)?)
+            if let Err(refusal) = self.check_report(report, caller) {
+                return Ok(Heard { refusal: Some(refusal.to_string()), ..Heard::default() });
+            }
+            let has_members = self.holders.members.group(&report.group).is_some();
+            Ok(apogee_replicator::hear(&self.store, &topic, report, has_members, expects)?)
         };
-        reports.iter().map(hear).collect()
+        wire::decode::<Vec<_>>(body)?.iter().map(hear).collect()
+    }
+
+    fn check_report(
+        &self,
+        Report { group, settings, .. }: &Report,
+        caller: Option<&Caller>,
+    ) -> Result<(), Box<dyn Error>> {
+        caller.map_or(Ok(()), |it| it.require_manager_of(namespace_of(group)))?;
+        self.groups.check_name(group)?;
+        if settings.retry_queues > TopicSettings::MAX_QUEUES {
+            return Err(WireError::Malformed.into());
+        }
+        Ok(())
     }
 }
 

@@ -189,6 +189,10 @@ impl Owner for Outbound {
         self.links.holders.of(&self.topic).into_iter().collect()
     }
 
+    fn has_members(&self, group: &GroupName) -> bool {
+        self.links.holders.members.group(group).is_some()
+    }
+
     fn connected(&self, queues: &[QueueId]) {
         self.links.traffic.links.set_connected(self.key(), queues.iter().copied(), true);
     }

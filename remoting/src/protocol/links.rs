@@ -1,12 +1,14 @@
 //! The links that copy topics between clusters. `apogee-replicator` has the bodies that travel on them.
 
-use apogee_common::{ClusterName, QueueId, QueueOffset, Timestamp, TopicName};
+use apogee_common::{ClusterName, QueueId, QueueOffset, TenantName, Timestamp, TopicName};
 use serde::{Deserialize, Serialize};
 
 crate::header! {
     /// 7072 to 7075.
     pub struct OnLink {
         topic: TopicName = "topic",
+        /// Of its namespace, at the sender.
+        tenant: TenantName = "tenant",
         from: ClusterName = "from",
         to: ClusterName = "to",
     }

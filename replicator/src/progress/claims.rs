@@ -38,19 +38,21 @@ impl<'a> Claimer<'a> {
         if held.start > offsets.start {
             claims.push(self.before(held.start)?);
         }
-        self.add_own(held.clone(), &mut claims)?;
-        if self.is_mixed {
-            self.add_others(held, &mut claims)?;
+        match self.is_mixed {
+            true => self.add_mixed(held, &mut claims)?,
+            false => self.add_own(held, &mut claims)?,
         }
         Ok(claims)
     }
 
+    fn stream(&self) -> Stream {
+        Stream { source: self.link.source, queue: self.queue.id(), lane: Lane::Messages }
+    }
+
     fn own(&self, first: Serial, last: Serial) -> Claim {
-        let stream =
-            Stream { source: self.link.source, queue: self.queue.id(), lane: Lane::Messages };
         Claim {
             cluster: self.link.header.from.to_string(),
-            stream,
+            stream: self.stream(),
             serials: first..=last,
             due: None,
         }
@@ -64,7 +66,7 @@ impl<'a> Claimer<'a> {
         Ok(self.own(Serial::default(), self.epochs.serial(QueueOffset(start.0 - 1), next)))
     }
 
-    /// A claim for each epoch. Our stream lacks the offsets of the messages that came from elsewhere.
+    /// A claim for each epoch.
     fn add_own(
         &self,
         mut rest: Range<QueueOffset>,
@@ -82,28 +84,31 @@ impl<'a> Claimer<'a> {
         Ok(())
     }
 
-    fn add_others(
+    /// Each claim starts and ends at a message of its stream, where the hearer's search can stop.
+    fn add_mixed(
         &self,
         offsets: Range<QueueOffset>,
         claims: &mut Vec<Claim>,
     ) -> Result<(), ReadError> {
-        // Timers fire in another order than they came in, so they do not join into runs.
         let mut runs = Vec::<Claim>::new();
         origins::each_record(&self.link.store, self.queue, offsets, |record| {
-            if let Some(Origin { stream, serial, due }) =
-                origin_of(record).filter(|&it| !self.link.missed(self.journal, it))
-            {
-                let is_same =
-                    |it: &&mut Claim| it.stream == stream && it.serials.end().epoch == serial.epoch;
-                match runs.iter_mut().find(is_same) {
-                    Some(run) => run.serials = *run.serials.start()..=serial,
-                    None => {
-                        let cluster = record.properties.get(CLUSTER).unwrap_or_default();
-                        let cluster = String::from_utf8_lossy(cluster).into();
-                        let list =
-                            if stream.lane == Lane::Timers { &mut *claims } else { &mut runs };
-                        list.push(Claim { cluster, stream, serials: serial..=serial, due });
-                    }
+            let origin = origin_of(record).filter(|&it| !self.link.missed(self.journal, it));
+            let Origin { stream, serial, due } = origin.unwrap_or_else(|| Origin {
+                stream: self.stream(),
+                serial: self.epochs.serial(record.queue_offset, record.log_offset),
+                due: None,
+            });
+            let is_same =
+                |it: &&mut Claim| it.stream == stream && it.serials.end().epoch == serial.epoch;
+            match runs.iter_mut().find(is_same) {
+                Some(run) => run.serials = *run.serials.start()..=serial,
+                None if origin.is_none() => runs.push(self.own(serial, serial)),
+                None => {
+                    let cluster = record.properties.get(CLUSTER).unwrap_or_default();
+                    let cluster = String::from_utf8_lossy(cluster).into();
+                    // Timers fire in another order than they came in, so they do not join into runs.
+                    let list = if stream.lane == Lane::Timers { &mut *claims } else { &mut runs };
+                    list.push(Claim { cluster, stream, serials: serial..=serial, due });
                 }
             }
             ControlFlow::<()>::Continue(())

@@ -8,7 +8,7 @@ use std::{
 
 use apogee_common::{QueueId, QueueOffset, Timestamp, record::Record};
 use apogee_store::{
-    Change, Inlet, Lane, Queue, ReadError, Serial, Store, Stream, TimerKey, Topic, origin_of,
+    Change, Inlet, Lane, Queue, ReadError, Serial, Step, Store, Stream, TimerKey, Topic, origin_of,
 };
 
 use super::Ranges;
@@ -24,6 +24,7 @@ pub fn hear(
     store: &Store,
     topic: &Topic,
     report: &Report,
+    has_members: bool,
     expects: impl Fn(&str) -> bool,
 ) -> Result<Heard, Fault> {
     let Report { group, settings, claims } = report;
@@ -54,12 +55,14 @@ pub fn hear(
             (queue.cursor(group, |it| it.floor()).flatten(), store.span(queue).start);
         is_new |= floor.is_none();
         // Without a place on every queue, a consumer that starts here may start at the end.
-        let begin = (floor < Some(start)).then_some(QueueOffset(0)..start);
-        let acks = begin.into_iter().chain(ear.found.remove(&queue.id()).unwrap_or_default());
-        changes.extend(acks.map(|range| places::ack(group, &topic.name, queue, range)));
+        let begin = (floor < Some(start)).then_some(Step::Skip(start));
+        let found = ear.found.remove(&queue.id()).unwrap_or_default().into_iter();
+        let steps =
+            begin.into_iter().chain(found.map(if has_members { Step::Pass } else { Step::Ack }));
+        changes.extend(steps.map(|step| places::step(group, &topic.name, queue, step)));
     }
     topic.queues().iter().take(1).try_for_each(|any| places::write(store, any, &changes))?;
-    Ok(Heard { is_new, verdicts })
+    Ok(Heard { is_new, verdicts, refusal: None })
 }
 
 struct Ear<'a> {

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use apogee_common::{GroupName, LogOffset, QueueId, QueueOffset, Timestamp};
-use apogee_store::{Change, Owing, Tie, TieKey, TimerKey};
+use apogee_store::{Change, Owing, Tie, TieKey, TimerKey, WriteError};
 
 use super::Ranges;
-use crate::{Fault, Link};
+use crate::{Fault, Link, places};
 
 /// For each retry that has fired, an offset of its queue that it lies before.
 #[derive(Default)]
@@ -26,9 +26,10 @@ impl Fired {
         for (group, message, owing) in owings {
             let retries =
                 store.topic(&group.retry_topic()).filter(|_| store.group(&group).is_some());
+            let is_pending = next_timer.is_some_and(|next| next.due <= owing.due);
             let is_met = match retries.as_ref().and_then(|topic| topic.queue(owing.retry_queue)) {
                 None => true,
-                Some(_) if next_timer.is_some_and(|next| next.due <= owing.due) => false,
+                Some(_) if is_pending => false,
                 Some(queue) => {
                     let key = (group.clone(), message, owing.due);
                     let end = earlier.get(&key).copied().unwrap_or(queue.edges().end.offset);
@@ -36,6 +37,9 @@ impl Fired {
                     queue.cursor(&group, |it| it.floor()).flatten() >= Some(end)
                 }
             };
+            if !is_met && !is_pending && message < store.log_start() {
+                give_up(link, &group, message, owing)?;
+            }
             if !(is_met && untie(link, &group, message, owing)?) {
                 left.entry((group, owing.queue)).or_default().push(owing.offset..owing.offset + 1);
             }
@@ -43,6 +47,16 @@ impl Fired {
         left.values_mut().for_each(|ranges| ranges.sort_by_key(|it| it.start));
         Ok(left)
     }
+}
+
+/// A group that has moved away never takes its retry here, and that must not keep the queue for
+/// ever. So the message counts as told without a claim, and the other clusters still deliver it.
+fn give_up(link: &Link, group: &GroupName, message: LogOffset, owing: Owing) -> Result<(), Fault> {
+    let queue = link.topic.queue(owing.queue).ok_or(WriteError::NoQueue)?;
+    let told = queue.cursor_names().into_iter().filter(|it| places::is_told_of(it, group));
+    let ack = |name| places::ack(&name, &link.topic.name, queue, owing.offset..owing.offset + 1);
+    link.write(&Vec::from_iter(told.map(ack)))?;
+    untie(link, group, message, owing).map(drop)
 }
 
 /// Returns false if the retry has been sent back in its turn.

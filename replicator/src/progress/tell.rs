@@ -11,7 +11,7 @@ use apogee_common::{GroupName, LogOffset, QueueId, QueueOffset};
 use apogee_remoting::protocol::code::COPY_PROGRESS;
 use apogee_store::{Queue, ReadError, Step, Topic, WriteError};
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{Ranges, acked, claims::Claimer, owings::Fired, without};
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 
 const PERIOD: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_millis(500);
+/// For a master that did not answer the last round, which holds up all others while it is waited for.
+const PROBE: Duration = Duration::from_secs(1);
 /// A stretch is told when all its claims are taken, so one that is held up must be short.
 const STRETCH: u64 = 4096;
 /// How many messages a round looks at: new ones, and those that were told too early before.
@@ -33,6 +35,8 @@ pub struct Teller {
     memory: Memory,
     /// Held so that they stay open between rounds.
     lines: Vec<Arc<Line>>,
+    /// The brokers that failed in the last round, and why.
+    suspects: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -62,7 +66,7 @@ struct Round {
 
 impl Teller {
     pub fn new(link: Arc<Link>) -> Self {
-        Self { link, memory: Memory::default(), lines: Vec::new() }
+        Self { link, memory: Memory::default(), lines: Vec::new(), suspects: BTreeMap::new() }
     }
 
     pub async fn run(mut self) {
@@ -97,15 +101,29 @@ impl Teller {
             return Ok(round);
         }
         let (masters, body) = (link.remote.masters().await?, wire::encode(&round.reports, &[]));
-        let ask = async |broker: &String| {
+        let call = async |broker: &str, body: &[u8]| {
             let line = link.remote.line(broker).await?;
-            Ok((line.ask::<Vec<Heard>>(COPY_PROGRESS, &link.header, &body).await?, line))
+            Ok((line.ask::<Vec<Heard>>(COPY_PROGRESS, &link.header, body).await?, line))
+        };
+        let (suspects, nothing) =
+            (std::mem::take(&mut self.suspects), wire::encode(&Vec::<Report>::new(), &[]));
+        let ask = async |broker: &String| {
+            let _probed = match suspects.get(broker) {
+                Some(cause) => {
+                    let probed = timeout(PROBE, call(broker, &nothing)).await;
+                    Some(probed.unwrap_or_else(|_| Err(Fault::Earlier(cause.clone())))?)
+                }
+                None => None,
+            };
+            call(broker, &body).await
         };
         let (mut answers, mut lines, mut fault) = (Vec::new(), Vec::new(), None::<Fault>);
-        for answer in join_all(masters.keys().map(&ask)).await {
+        for (broker, answer) in masters.keys().zip(join_all(masters.keys().map(&ask)).await) {
             match answer {
                 Ok((heard, line)) => (answers.push(heard), lines.push(line)).0,
-                Err(error) => fault = Some(error),
+                Err(error) => {
+                    drop(self.suspects.insert(broker.clone(), fault.insert(error).to_string()))
+                }
             }
         }
         self.lines = lines;
@@ -126,7 +144,11 @@ impl Teller {
         {
             let heard = Vec::from_iter(answers.iter().filter_map(|heard| heard.get(n)));
             let (name, topic) = (places::told(&link.remote.name, group), &link.topic.name);
-            if is_whole && !heard.is_empty() {
+            let refusal = heard.iter().find_map(|it| it.refusal.clone());
+            let is_heard = is_whole && refusal.is_none();
+            if let Some(cause) = refusal {
+                link.owner.failed(&[], &Fault::Group(group.clone(), cause));
+            } else if is_whole && !heard.is_empty() {
                 self.memory.known.insert(group.clone());
             }
             if heard.iter().any(|it| it.is_new) {
@@ -138,7 +160,7 @@ impl Teller {
             }
             let is_taken = |claim| match heard.iter().filter_map(|it| it.verdicts.get(claim)).max()
             {
-                Some(Verdict::Foreign) => is_whole,
+                Some(Verdict::Foreign) => is_heard,
                 verdict => verdict == Some(&Verdict::Taken),
             };
             for Stretch { queue, offsets, claims } in stretches {
@@ -265,9 +287,18 @@ impl Memory {
     }
 }
 
-/// As far as the link has copied the queue, since the remote can ack nothing beyond that.
+/// As far as the link has copied the queue, since the remote can ack nothing beyond that. What a
+/// policy has skipped counts only where the group consumes: a standby's limits take nothing from it.
 fn untold(link: &Link, queue: &Queue, group: &GroupName) -> Ranges {
     let ranges = |name: &str| places::progress(queue, name).as_ref().map(acked).unwrap_or_default();
+    // Before `skipped_to`, so that it holds no later skip.
+    let all = ranges(group);
     let uncopied = places::first_left(queue, &link.name)..QueueOffset(u64::MAX);
-    without(without(ranges(group), &[uncopied]), &ranges(&places::told(&link.remote.name, group)))
+    let skipped_to =
+        queue.cursor(group, |it| it.skipped_to).filter(|_| !link.owner.has_members(group));
+    let skipped = QueueOffset(0)..skipped_to.unwrap_or_default();
+    without(
+        without(without(all, &[skipped]), &[uncopied]),
+        &ranges(&places::told(&link.remote.name, group)),
+    )
 }

@@ -106,4 +106,6 @@ pub enum Step {
     Skip(QueueOffset),
     /// Leaves nothing of the group on the queue.
     Forget,
+    /// Acks, but leaves the floor to a consumer whose next commit would else look like going back.
+    Pass(Range<QueueOffset>),
 }

@@ -50,6 +50,10 @@ impl Cursor {
                 self.progress.get_or_insert_default().ack(range.clone());
                 return self.release(range);
             }
+            Step::Pass(range) => {
+                self.progress.get_or_insert_default().pass(range.clone());
+                return self.release(range);
+            }
             Step::Skip(to) => {
                 self.skipped_to = self.skipped_to.max(to);
                 return self.apply(Step::Ack(QueueOffset(0)..to), time);

@@ -64,9 +64,23 @@ impl Progress {
     }
 
     pub(crate) fn ack(&mut self, range: Range<QueueOffset>) {
+        match self.joined(range) {
+            Some(Range { start, end }) if start == self.floor => self.floor = end,
+            range => self.acked.extend(range.map(|it| (it.start, it.end))),
+        }
+    }
+
+    /// The same, but the floor stays.
+    pub(crate) fn pass(&mut self, range: Range<QueueOffset>) {
+        let range = self.joined(range);
+        self.acked.extend(range.map(|it| (it.start, it.end)));
+    }
+
+    /// Takes out the ranges that touch this one, and returns all as one.
+    fn joined(&mut self, range: Range<QueueOffset>) -> Option<Range<QueueOffset>> {
         let (mut start, mut end) = (range.start.max(self.floor), range.end);
         if start >= end {
-            return;
+            return None;
         }
         if let Some((&before, _)) =
             self.acked.range(..start).next_back().filter(|(_, e)| **e >= start)
@@ -75,11 +89,7 @@ impl Progress {
         }
         end =
             self.acked.extract_if(start..=end, |_, _| true).last().map_or(end, |(_, e)| e.max(end));
-        if start == self.floor {
-            self.floor = end;
-        } else {
-            self.acked.insert(start, end);
-        }
+        Some(start..end)
     }
 }
 
@@ -104,7 +114,8 @@ mod tests {
             } else {
                 let end = (start + random.u64(..4)).min(LEN);
                 done[start as usize..end as usize].fill(true);
-                progress.ack(QueueOffset(start)..QueueOffset(end));
+                let step = if random.bool() { Progress::ack } else { Progress::pass };
+                step(&mut progress, QueueOffset(start)..QueueOffset(end));
             }
             assert!(done[..progress.floor.0 as usize].iter().all(|&done| done));
             for from in progress.floor.0..LEN {

@@ -109,3 +109,18 @@ fn a_link_says_what_is_wrong_with_its_remote() {
     let reply = wire.pull(&Pull { group: "apogee_sys_link|north", ..pull(0) });
     reply.refused(status::NO_GROUP, "reserved");
 }
+
+#[test]
+fn nothing_is_copied_into_the_namespace_of_another_tenant() {
+    let [east, west] = pair("");
+    let (mut wire, mut there) = (east.connect(), west.connect());
+    there.change(&[("tenant bank", Some("")), ("namespace pay", Some("bank"))]);
+    wire.change(&[
+        ("tenant acme", Some("")),
+        ("namespace pay", Some("acme")),
+        ("namespace pay replicationClusters", Some("west")),
+    ]);
+    wire.send(&SendMessage { topic: "pay%orders", ..message() }, "forged").ok();
+    wire.await_error("belongs to the tenant bank");
+    assert_eq!(there.pull(&Pull { topic: "pay%orders", ..pull(0) }).code, status::NO_TOPIC);
+}

@@ -87,6 +87,7 @@ fn batches_after_one_that_failed_are_refused() {
     let (pulled, mut wire) = (east.connect().pull(&pull(0)), west.connect());
     let link = OnLink {
         topic: TOPIC.parse().unwrap(),
+        tenant: "default".parse().unwrap(),
         from: "east".parse().unwrap(),
         to: "west".parse().unwrap(),
     };

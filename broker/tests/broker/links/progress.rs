@@ -5,6 +5,7 @@ use apogee_remoting::protocol::{offsets::CommitOffset, send::Sent};
 
 use super::*;
 use crate::{
+    policies::lifetimes::expire_log,
     retries::{back, hurry, send_back},
     timers::schedule,
 };
@@ -138,5 +139,87 @@ fn without_the_policy_no_progress_travels_and_with_it_all_that_there_is() {
     wire.await_copied();
     assert_eq!(west.connect().committed(0), None);
     wire.set_policy(SHARED);
+    await_left(&west, &["b"]);
+}
+
+#[test]
+fn what_a_standby_drops_is_not_taken_from_the_group() {
+    for policy in ["ttl=1ms", "backlogQuota=1ms backlogPolicy=consumer_backlog_eviction"] {
+        let [east, west] = pair(SHARED);
+        west.copy_to(&[&east], &format!("{SHARED} {policy}"));
+        let (mut wire, mut there) = (east.connect(), west.connect());
+        wire.commit(0, 0).ok();
+        wire.store(&["a", "b"]);
+        until(|| there.committed(0) == Some(2));
+        await_progress_from(&mut there, &mut wire);
+        assert_eq!(wire.left_in(GROUP, 0), ["a", "b"]);
+    }
+}
+
+/// A new group's progress goes in the same round as all that came before it, or in a later one.
+#[track_caller]
+fn await_progress_from(from: &mut Wire, to: &mut Wire) {
+    from.await_copied();
+    from.pull(&Pull { group: "marker", ..pull(0) });
+    let (group, topic) = ("marker".parse().unwrap(), TOPIC.parse().unwrap());
+    let commit = CommitOffset { group, topic, queue: QueueId(0), offset: 0 };
+    from.call(code::COMMIT_OFFSET, &commit, &[]).ok();
+    until(|| {
+        String::from_utf8_lossy(&to.call(code::GET_ALL_GROUPS, &(), &[]).body).contains("marker")
+    });
+}
+
+#[test]
+fn a_retry_that_a_group_has_left_behind_holds_the_queue_no_longer_than_the_log() {
+    let [east, west] = [Region::start("east", 1, &SHORT_RETENTION), Region::start("west", 0, &[])];
+    east.copy_to(&[&west], &format!("{SHARED} retentionTime=0s"));
+    let mut wire = east.connect();
+    wire.commit(0, 0).ok();
+    let ids = ["failed", "b"].map(|body| wire.send(&message(), body).header::<Sent>().id);
+    send_back(&mut wire, &back(ids[0].offset)).ok();
+    wire.commit(0, 2).ok();
+    await_left(&west, &["failed"]);
+    hurry(&mut wire);
+    wire.pull(&Pull { topic: "%RETRY%billing", ..long_poll(0) }).ok();
+    expire_log(&[&east.broker]);
+    until(|| {
+        wire.send(&SendMessage { topic: "filler", ..message() }, "").ok();
+        wire.min_offset() == 2
+    });
+    await_progress_from(&mut wire, &mut west.connect());
+    await_left(&west, &["failed"]);
+}
+
+#[test]
+fn a_claim_that_comes_after_the_move_undoes_no_earlier_one() {
+    let [east, west] = pair(SHARED);
+    let (mut wire, mut there) = (east.connect(), west.connect());
+    wire.store(&["late", "done", "left"]);
+    let popped = wire.pop_all();
+    wire.ack_all(&popped[1..2]);
+    await_left(&west, &["late", "left"]);
+    there.join("mover", consumer(GROUP, &[(TOPIC, "*")]));
+    wire.ack_all(&popped[..1]);
+    await_left(&west, &["left"]);
+    there.commit(0, 0).ok();
+    assert_eq!(there.left_in(GROUP, 0), ["left"]);
+}
+
+#[test]
+fn a_group_that_is_refused_there_holds_up_no_other() {
+    let [east, west] = pair(SHARED);
+    let (mut wire, mut there) = (east.connect(), west.connect());
+    there.change(&[("deleted gone", Some(""))]);
+    wire.store(&["a", "b"]);
+    wire.pull(&Pull { group: "gone%g", ..pull(0) });
+    let (group, topic) = ("gone%g".parse().unwrap(), TOPIC.parse().unwrap());
+    wire.call(
+        code::COMMIT_OFFSET,
+        &CommitOffset { group, topic, queue: QueueId(0), offset: 1 },
+        &[],
+    )
+    .ok();
+    wire.await_error("the group gone%g is refused");
+    wire.commit(0, 1).ok();
     await_left(&west, &["b"]);
 }

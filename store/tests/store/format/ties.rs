@@ -24,6 +24,7 @@ fn ties_and_their_rows_have_these_bytes() {
         Change::Tie(topic, Tie::Owing(group.clone(), LogOffset(12), owing)),
         Change::Tie(topic, Tie::Horizon("r".parse().unwrap(), queue, Timestamp(17))),
         Change::Untie(topic, TieKey::Owing(group.clone(), LogOffset(16))),
+        consume(Step::Pass(at(1)..at(2))),
         consume(Step::Forget),
     ];
     store.change(changes).unwrap();
@@ -35,9 +36,9 @@ fn ties_and_their_rows_have_these_bytes() {
         b"\x04\x01r\x01\x11",
     ];
     let body = [
-        [&b"\x08\x10\x83\x01\x01"[..], origin_bytes, b"\x11", origin_bytes].concat(),
+        [&b"\x09\x10\x83\x01\x01"[..], origin_bytes, b"\x11", origin_bytes].concat(),
         ties.map(|tie| [b"\x12\x83\x01", tie].concat()).concat(),
-        b"\x13\x83\x01\x03\x01g\x10\x05\x01g\x01t\x00\x08".into(),
+        b"\x13\x83\x01\x03\x01g\x10\x05\x01g\x01t\x00\x09\x01\x02\x05\x01g\x01t\x00\x08".into(),
     ];
     let expected = record(2 * MESSAGE, "apogee_sys_state", &body.concat(), b"");
     assert!(site.read(site.segment(LogOffset(2 * MESSAGE))).starts_with(&expected));

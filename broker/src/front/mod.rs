@@ -5,6 +5,7 @@ mod accounts;
 mod acks;
 mod answer;
 mod assignments;
+mod brake;
 mod catalog;
 mod consumers;
 mod dispatch;
@@ -84,8 +85,7 @@ pub struct Session {
     held_up: Option<(Instant, Pin<Box<Sleep>>)>,
     lines: Lines,
     inbox: Inbox,
-    /// Until it ends, nothing is read.
-    pause: Option<Pin<Box<Sleep>>>,
+    brake: brake::Brake,
 }
 
 impl Session {
@@ -93,7 +93,7 @@ impl Session {
         let blocking = Arc::new(Semaphore::new(BLOCKING_PER_CONNECTION));
         parts.peers.lock().insert(ConnectionId(peer.id().0), peer.clone());
         let (address, tenure) = (peer.address(), parts.store.tenure());
-        let (way, access, lines, inbox) = Default::default();
+        let (way, access, lines, inbox, brake) = Default::default();
         Self {
             parts,
             peer,
@@ -106,7 +106,7 @@ impl Session {
             held_up: None,
             lines,
             inbox,
-            pause: None,
+            brake,
         }
     }
 
@@ -179,7 +179,7 @@ impl Session {
                 replies.to(head).refuse(&refusal);
             }
             self.is_sending |= is_send || code == code::COPY_MESSAGES;
-            if code == code::RELAYED {
+            if code == code::RELAYED || self.brake.ends_the_turn() {
                 break;
             }
         }
@@ -205,10 +205,7 @@ impl server::Session for Session {
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         ready!(self.poll_way(cx));
-        if let Some(pause) = &mut self.pause {
-            ready!(pause.as_mut().poll(cx));
-            self.pause = None;
-        }
+        ready!(self.brake.poll_released(cx));
         while self.is_sending && self.parts.store.is_congested() {
             let (since, timer) = self
                 .held_up

@@ -15,7 +15,7 @@ use apogee_remoting::{
     server::{Replies, Reply},
 };
 use apogee_store::{Tenure, Wait, WriteError};
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep_until;
 
 use super::{Capabilities, Session, parked::may_pass_later, refusal::Refused, settle::send_code};
 use crate::{
@@ -23,9 +23,6 @@ use crate::{
     produce::{Message, Receipt, SendError, Sends, Stored},
     traffic::{Failure, SendTimes},
 };
-
-/// For so long a connection is not read after a send that was over its rate.
-const FLOOD_PAUSE: Duration = Duration::from_millis(10);
 
 impl Session {
     #[inline]
@@ -76,12 +73,11 @@ impl Session {
         Ok(())
     }
 
-    /// Refusing a flood as fast as it comes would take the time of other tenants.
     #[cold]
     fn refuse_send(&mut self, topic: &str, error: SendError) -> Refused {
         self.parts.produce.count_refusal(topic, &error);
         if matches!(error, SendError::OverRate(_)) {
-            self.pause.get_or_insert_with(|| Box::pin(sleep(FLOOD_PAUSE)));
+            self.brake.refused();
         }
         error.into()
     }

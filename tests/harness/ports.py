@@ -3,6 +3,7 @@
 import random
 import socket
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 from harness.project import HarnessError
 
@@ -10,14 +11,13 @@ LOOPBACK = "127.0.0.1"
 
 # Below the range that systems use for outgoing connections, so that nothing takes a server's
 # port while it restarts. The step leaves room for the neighbours of each.
-_untried = list(range(15_000, 32_000, 10))
-random.shuffle(_untried)
+_PORTS = range(15_000, 32_000, 10)
+_turns = cycle(random.sample(_PORTS, len(_PORTS)))
 
 
 def free_port(neighbours: Sequence[int] = ()) -> int:
-    """A port that is free, as are those at the given distances from it. Never the same twice."""
-    while _untried:
-        port = _untried.pop()
+    """A free port, with free ones at these distances. It comes again only after all others."""
+    for port in islice(_turns, len(_PORTS)):
         if all(_is_free(port + distance) for distance in (0, *neighbours)):
             return port
     raise HarnessError("no free port is left on loopback")

@@ -10,6 +10,7 @@ something done to a server, or `mqadmin, arguments...`, and then reads `done, ad
 import os
 import subprocess
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -49,16 +50,45 @@ def list_cases(client: Client) -> list[Case]:
     ]
 
 
-class Runner:
+class Runners:
+    """The clients' programs. Each runs one case at a time, so a client may have several."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._all: list[_Runner] = []
+        self._idle: defaultdict[Client, list[_Runner]] = defaultdict(list)
+
+    def run(self, case: Case, deployment: Deployment) -> str | None:
+        """Runs a case, and returns why it failed if it did."""
+        with self._lock:
+            idle = self._idle[case.client]
+            runner = idle.pop() if idle else self._add(case.client)
+        try:
+            failure = runner.run(case, deployment)
+            return failure if failure is None else f"{failure} (the client's logs: {runner.name})"
+        finally:
+            idle.append(runner)
+
+    def kill(self) -> None:
+        for runner in self._all:
+            runner.kill()
+
+    def _add(self, client: Client) -> "_Runner":
+        self._all.append(_Runner(client, self._folder / f"{client.name}-{len(self._all)}"))
+        return self._all[-1]
+
+
+class _Runner:
     """One client's program, started when needed and again if it dies. It logs under `home`."""
 
     def __init__(self, client: Client, home: Path) -> None:
+        self.name = home.name
         self._client = client
         self._home = home
         self._process: subprocess.Popen[str] | None = None
 
     def run(self, case: Case, deployment: Deployment) -> str | None:
-        """Runs a case, and returns why it failed if it did."""
         process = self._started()
         watchdog = threading.Timer(_CASE_SECONDS, process.kill)
         watchdog.start()

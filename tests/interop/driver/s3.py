@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
 import urllib.request
 from functools import cache
@@ -13,6 +14,7 @@ from driver.clients import OUTPUT
 from harness import Cluster, Config, HarnessError, run_tool
 from harness.ports import LOOPBACK, free_port
 
+_INSTALLING = threading.Lock()
 _PACKAGE = "seaweedfs=4.18"
 _BUCKET = "messages"
 _CREDENTIALS = {"AWS_ACCESS_KEY_ID": "archiver", "AWS_SECRET_ACCESS_KEY": "archiver-secret"}
@@ -81,6 +83,8 @@ def _weed() -> Path:
     if found := shutil.which("weed"):
         return Path(found)
     prefix = OUTPUT / "seaweedfs"
-    if not (prefix / "bin" / "weed").exists():
-        run_tool(["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", _PACKAGE])
+    with _INSTALLING:
+        if not (prefix / "bin" / "weed").exists():
+            create = ["micromamba", "create", "-y", "-q", "-c", "conda-forge"]
+            run_tool([*create, "-p", prefix, _PACKAGE])
     return prefix / "bin" / "weed"

@@ -1,5 +1,6 @@
 """Clusters that check who calls."""
 
+import threading
 from functools import cache
 
 from driver.clients import CERTIFICATES
@@ -21,6 +22,7 @@ accounts:
   defaultGroupPerm: SUB
 """
 _TOOLS = 'accessKey: operator\nsecretKey: "012345678"\n'
+_MAKING = threading.Lock()
 
 
 def with_acl(cluster: Cluster) -> None:
@@ -29,7 +31,8 @@ def with_acl(cluster: Cluster) -> None:
 
 
 def with_tls(cluster: Cluster) -> None:
-    _make_certificates()
+    with _MAKING:
+        _make_certificates()
     cluster.keys = {"tls.server.mode": "enforcing", "tls.server.need.client.auth": "require"}
     for side in ("server", "client"):
         files = {"certPath": "node.pem", "keyPath": "node.key", "trustCertPath": "authority.pem"}

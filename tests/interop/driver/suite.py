@@ -4,22 +4,33 @@ import shutil
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 from driver.actions import Deployment
-from driver.clients import OUTPUT, Client
-from driver.runner import Case, Runner
+from driver.clients import OUTPUT
+from driver.runner import Case, Runners
 from driver.setups import SETUPS, Use
 from harness import Cluster, HarnessError, RocketMQ, System
+
+# Cases mostly wait, so two cores carry this many.
+_WORKERS = 7
+
+
+def _clients_in_turn(cases: list[Case]) -> list[Case]:
+    """Mixes the clients, so that those which run side by side seldom need a second program."""
+    turns: defaultdict[str, count[int]] = defaultdict(count)
+    return sorted(cases, key=lambda case: next(turns[case.client.name]))
 
 
 class Suite:
     def __init__(self, system: System) -> None:
         self._system = system
         self._folder = Path(tempfile.mkdtemp(prefix=f"{system.name}-", dir=OUTPUT))
-        self._runners: dict[Client, Runner] = {}
+        self._runners = Runners(self._folder)
         self._lock = threading.RLock()
         self._ending = False
         self._passed = 0
@@ -30,8 +41,6 @@ class Suite:
         for case in cases:
             if case.setup not in SETUPS:
                 raise HarnessError(f"{case} asks for the unknown setup {case.setup!r}")
-        clients = dict.fromkeys(case.client for case in cases)
-        self._runners = {client: Runner(client, self._folder / client.name) for client in clients}
         try:
             for name in SETUPS:
                 chosen = [case for case in cases if case.setup == name]
@@ -39,8 +48,8 @@ class Suite:
                     self._run_setup(name, chosen)
             if private := [case for case in cases if self._is_private(case.setup)]:
                 # Up to six of RocketMQ's JVMs make one cluster.
-                workers = 1 if isinstance(self._system, RocketMQ) else len(clients)
-                self._run_clients(private, workers, self._run_privately)
+                workers = 1 if isinstance(self._system, RocketMQ) else _WORKERS
+                self._run_all(private, workers, self._run_privately)
         finally:
             self._end()
         self._summarise()
@@ -61,29 +70,26 @@ class Suite:
                 for case in cases:
                     self._report(case, 0, str(error))
                 return
-            workers = len(self._runners) if setup.use == Use.SHARED else 1
-            self._run_clients(cases, workers, lambda case: self._run_case(case, deployment))
+            workers = _WORKERS if setup.use == Use.SHARED else 1
+            self._run_all(cases, workers, lambda case: self._run_case(case, deployment))
         if len(self._failed) == failed_before:
             shutil.rmtree(cluster.folder)
 
-    def _run_clients(self, cases: list[Case], workers: int, run: Callable[[Case], None]) -> None:
-        """Each client runs its cases in turn, and so many clients run side by side."""
-
-        def run_client(client: Client) -> None:
-            for case in cases:
-                if case.client == client and not self._ending:
-                    run(case)
+    def _run_all(self, cases: list[Case], workers: int, run: Callable[[Case], None]) -> None:
+        def unless_ending(case: Case) -> None:
+            if not self._ending:
+                run(case)
 
         with ThreadPoolExecutor(workers) as pool:
             try:
-                list(pool.map(run_client, self._runners))
+                list(pool.map(unless_ending, _clients_in_turn(cases)))
             except BaseException:
                 self._end()  # Or the pool would wait for every remaining case.
                 raise
 
     def _run_case(self, case: Case, deployment: Deployment) -> None:
         began = time.monotonic()
-        failure = self._runners[case.client].run(case, deployment)
+        failure = self._runners.run(case, deployment)
         if not self._ending:
             problems = [p for p in [failure, *self._revive(deployment.cluster)] if p is not None]
             self._report(case, time.monotonic() - began, *problems)
@@ -93,8 +99,7 @@ class Suite:
         with Cluster(self._system, self._folder / f"{case.name}-{case.client.name}") as cluster:
             try:
                 deployment = SETUPS[case.setup].start(cluster)
-                runner = self._runners[case.client]
-                failure = None if self._ending else runner.run(case, deployment)
+                failure = None if self._ending else self._runners.run(case, deployment)
             except HarnessError as error:
                 failure = str(error)
             servers = cluster.servers.items()
@@ -130,8 +135,7 @@ class Suite:
 
     def _end(self) -> None:
         self._ending = True
-        for runner in self._runners.values():
-            runner.kill()
+        self._runners.kill()
 
     def _summarise(self) -> None:
         if self._failed:

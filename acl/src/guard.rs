@@ -106,6 +106,18 @@ impl Guard {
         })
     }
 
+    /// For a gRPC SDK, which signs the time of its call.
+    pub fn identify_by_time(
+        self: &Arc<Self>,
+        (from, code): (SocketAddr, i32),
+        access_key: Option<&str>,
+        time_and_signature: Option<(&str, &str)>,
+    ) -> Result<Caller, Denial> {
+        self.admit(from, code, access_key.map(str::as_bytes), |it| {
+            time_and_signature.is_some_and(|(time, signature)| it.has_signed_time(time, signature))
+        })
+    }
+
     /// As in RocketMQ, a white list stands in for the signature and for all permissions.
     fn admit(
         self: &Arc<Self>,

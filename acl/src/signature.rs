@@ -15,6 +15,7 @@ pub const TOKEN: &str = "SecurityToken";
 /// Go does not sign the first, nor Java up to 4.9.3 the second. Neither grants anything.
 const SOMETIMES_UNSIGNED: [&str; 2] = [TOKEN, "_UNIQUE_KEY_QUERY"];
 const MIN_LEN: usize = 7;
+const MAX_TIME_LEN: usize = 40;
 
 pub struct Credentials {
     pub(crate) access_key: String,
@@ -70,6 +71,17 @@ impl Credentials {
         };
         fits_without(SIGNATURE)
             || SOMETIMES_UNSIGNED.iter().any(|key| find(fields, key).is_some() && fits_without(key))
+    }
+
+    /// As a gRPC SDK signs. Any other text is refused, or the values and signature of an overheard
+    /// remoting request would pass.
+    pub(crate) fn has_signed_time(&self, time: &str, signature: &str) -> bool {
+        let is_time = time.len() <= MAX_TIME_LEN
+            && time.bytes().all(|it| it.is_ascii_digit() || b"TZ:.+-".contains(&it));
+        let mut given = [0; 20];
+        is_time
+            && hex::decode_to_slice(signature, &mut given).is_ok()
+            && self.mac.clone().chain_update(time).verify_slice(&given).is_ok()
     }
 
     fn digest(&self, mut fields: Vec<Field<'_>>, body: &[u8]) -> Hmac<Sha1> {

@@ -54,6 +54,7 @@ pub enum StartError {
 /// A running broker. Dropping it without [`stop`](Self::stop) is like a crash.
 pub struct Broker {
     address: String,
+    grpc_port: Option<u16>,
     stop: watch::Sender<bool>,
     stage: watch::Receiver<Stage>,
     probe: Arc<BrokerProbe>,
@@ -78,7 +79,7 @@ impl Broker {
         let (stop, (reached, stage)) = (watch::Sender::new(false), watch::channel(Stage::Opening));
         let (address, stopped, mut life) = (run.address.clone(), stop.subscribe(), JoinSet::new());
         let probe = Arc::new(BrokerProbe::new(stop.subscribe()));
-        let shown = probe.clone();
+        let (shown, grpc_port) = (probe.clone(), run.parts.config.grpc_server_port);
         life.spawn(async move {
             loop {
                 shown.show(Some(&run.parts));
@@ -90,7 +91,7 @@ impl Broker {
                 }
             }
         });
-        let broker = Self { address, stop, stage, probe, life };
+        let broker = Self { address, grpc_port, stop, stage, probe, life };
         if broker.reaches(Stage::Serving).await { Ok(broker) } else { Err(broker.failure().await) }
     }
 
@@ -106,6 +107,10 @@ impl Broker {
     /// Where clients are told to connect, as `host:port`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn grpc_port(&self) -> Option<u16> {
+        self.grpc_port
     }
 
     pub fn probe(&self) -> Arc<dyn Probe> {

@@ -16,6 +16,7 @@
 //! | `traffic`, `probe` | Counts and rates, and the metrics made of them |
 //! | `role` | Master, slave, or in between |
 //! | `front` | Remoting, and relaying it to the master |
+//! | `grpc` | Hosting the gRPC front door, whose calls come in as remoting |
 //! | [`config`], [`Broker`], `run`, `parts`, `ports` | Starting and stopping |
 
 mod archive;
@@ -25,6 +26,7 @@ pub mod config;
 mod copies;
 mod front;
 mod groups;
+mod grpc;
 mod lifetimes;
 mod limits;
 mod links;

@@ -1,4 +1,4 @@
-//! The three ports of a broker.
+//! The ports of a broker.
 
 use std::net::SocketAddr;
 
@@ -16,6 +16,7 @@ pub struct Ports {
     pub main: Listener,
     pub vip: Listener,
     pub ha: Listener,
+    pub grpc: Option<Listener>,
 }
 
 impl Ports {
@@ -26,13 +27,18 @@ impl Ports {
         let all = || -> Result<Self, ListenError> {
             let main = bind(config.listen_port)?;
             let vip = bind(main.address().port().saturating_sub(VIP_DISTANCE))?;
-            Ok(Self { main, vip, ha: bind(config.ha_port())? })
+            Ok(Self { main, vip, ha: bind(config.ha_port())?, grpc: None })
         };
         // A port that the kernel picks may have a taken one below it.
         let retries = if config.listen_port == 0 { 20 } else { 0 };
-        let ports = (0..retries).fold(all(), |bound, _| bound.or_else(|_| all()))?;
+        let mut ports = (0..retries).fold(all(), |bound, _| bound.or_else(|_| all()))?;
         config.listen_port = ports.main.address().port();
         config.ha_listen_port = Some(ports.ha.address().port());
+        if let Some(port) = &mut config.grpc_server_port {
+            let grpc = Listener::bind(SocketAddr::new(ip, *port))?;
+            *port = grpc.address().port();
+            ports.grpc = Some(grpc.with_tls(Acceptor::for_http2(&config.tls)?));
+        }
         Ok(ports)
     }
 }

@@ -5,7 +5,9 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use apogee_acl::Guard;
 use apogee_common::config::Live;
 use apogee_ha::{Candidacy, Card, Node, Peers, Reporter};
+use apogee_remoting::server::Listener;
 use apogee_store::{FlushMode, Options, Store, Workers};
+use futures_util::future::OptionFuture;
 use tokio::{
     net::lookup_host,
     sync::{oneshot, watch},
@@ -19,6 +21,7 @@ use crate::{
     catalog::Catalog,
     config::{BrokerConfig, BrokerRole},
     front::Session,
+    grpc,
     parts::Capabilities,
     ports::Ports,
     role::{Ending, Office, elected::Elected, fixed},
@@ -127,6 +130,7 @@ impl Run {
                 // Clients then try elsewhere at once, instead of waiting for their time to run out.
                 () = ports.main.turn_away() => None,
                 () = ports.vip.turn_away() => None,
+                Some(()) = OptionFuture::from(ports.grpc.as_ref().map(Listener::turn_away)) => None,
             };
             if self.office.is_none() {
                 return Ok(Ending::Seeded);
@@ -136,6 +140,9 @@ impl Run {
             let (parts, max_idle) = (parts.clone(), parts.config.server_channel_max_idle_time);
             self.tasks
                 .spawn(listener.serve(max_idle, move |peer| Session::new(parts.clone(), peer)));
+        }
+        if let Some(listener) = ports.grpc {
+            self.tasks.spawn(grpc::serve(parts.clone(), listener));
         }
         self.start_chores();
         parts.routes.announced(&parts.topics).await;

@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     Dialer,
-    frame::{Frame, FrameError, Frames, Head, MAX_FRAME_LEN, Outgoing},
+    frame::{Frame, FrameError, Frames, Head, Language, MAX_FRAME_LEN, Outgoing},
     header::{Header, HeaderError},
     json::{self, BodyError},
     server::{Refusal, Reply},
@@ -22,7 +22,8 @@ use crate::{
 
 /// Further calls wait their turn, within their time limit.
 const MAX_CALLS: usize = 1024;
-const MAX_QUEUED_FRAMES: usize = 4;
+/// Past this, no further frame joins a write.
+const WRITE_LEN: usize = 64 << 10;
 const READ_LEN: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -61,22 +62,29 @@ impl From<io::Error> for Closed {
 pub struct Response {
     pub code: i32,
     pub remark: String,
-    fields: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Keys and values, end to end, and the length of each.
+    fields: (Vec<u8>, Vec<(usize, usize)>),
     pub body: Vec<u8>,
 }
 
 impl Response {
     fn new(frame: &Frame<'_>) -> Self {
+        let lens = Vec::from_iter(frame.fields().map(|(key, value)| (key.len(), value.len())));
+        let mut text = Vec::with_capacity(lens.iter().map(|(key, value)| key + value).sum());
+        frame.fields().flat_map(<[_; 2]>::from).for_each(|part| text.extend_from_slice(part));
         Self {
             code: frame.head().code,
             remark: String::from_utf8_lossy(frame.remark()).into_owned(),
-            fields: frame.fields().map(|(key, value)| (key.into(), value.into())).collect(),
+            fields: (text, lens),
             body: frame.body.into(),
         }
     }
 
     pub fn header<'a, H: Header<'a>>(&'a self) -> Result<H, HeaderError> {
-        H::decode(self.fields.iter().map(|(key, value)| (key.as_slice(), value.as_slice())))
+        let (mut text, lens) = (&self.fields.0[..], self.fields.1.iter());
+        H::decode(
+            lens.map_while(|&(key, value)| text.split_off(..key).zip(text.split_off(..value))),
+        )
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, BodyError> {
@@ -97,6 +105,22 @@ impl Calls {
     }
 }
 
+/// How a connection behaves.
+pub struct Manner {
+    /// What the server is told about the caller.
+    pub language: Language,
+    /// How many requests may wait to be written. Those that wait together go in one write.
+    pub queued_frames: usize,
+    /// Gets the server's one-way requests.
+    pub on_notice: Box<dyn Fn(&Frame<'_>) + Send + Sync>,
+}
+
+impl Default for Manner {
+    fn default() -> Self {
+        Self { language: Language::OTHER, queued_frames: 4, on_notice: Box::new(|_| ()) }
+    }
+}
+
 /// Dropping it closes the socket.
 pub struct Connection {
     calls: Arc<Mutex<Calls>>,
@@ -104,6 +128,7 @@ pub struct Connection {
     outgoing: mpsc::Sender<Vec<u8>>,
     task: AbortHandle,
     dialer: Dialer,
+    language: Language,
 }
 
 impl Connection {
@@ -112,12 +137,13 @@ impl Connection {
         Dialer::default().open(address, limit).await
     }
 
-    pub(crate) fn new(stream: Stream, dialer: Dialer) -> Self {
-        let calls = Arc::default();
-        let (outgoing, queued) = mpsc::channel(MAX_QUEUED_FRAMES);
-        let task = tokio::spawn(run(stream, Arc::clone(&calls), outgoing.clone(), queued));
+    /// The dialer signs each call.
+    pub fn new(stream: Stream, dialer: Dialer, manner: Manner) -> Self {
+        let (calls, language) = (Arc::default(), manner.language);
+        let (outgoing, queued) = mpsc::channel(manner.queued_frames);
+        let task = tokio::spawn(run(stream, manner, Arc::clone(&calls), outgoing.clone(), queued));
         let (turns, task) = (Semaphore::new(MAX_CALLS), task.abort_handle());
-        Self { calls, turns, outgoing, task, dialer }
+        Self { calls, turns, outgoing, task, dialer, language }
     }
 
     /// Sends a request and waits for its reply. Giving up on it leaves the connection usable.
@@ -143,8 +169,9 @@ impl Connection {
         header: &impl Header<'h>,
         body: &[u8],
     ) -> Result<Call, CallError> {
-        let (call, mut frame) = (self.begin()?, Vec::new());
-        Outgoing::new(Head::request(code, call.opaque), header).write(body, &mut frame);
+        let (call, mut frame) = (self.begin()?, Vec::with_capacity(512 + body.len()));
+        let head = Head { language: self.language, ..Head::request(code, call.opaque) };
+        Outgoing::new(head, header).write(body, &mut frame);
         if frame.len() <= MAX_FRAME_LEN {
             self.dialer.sign(&mut frame, 0);
         }
@@ -208,13 +235,14 @@ impl Drop for Call {
 
 async fn run(
     stream: Stream,
+    manner: Manner,
     calls: Arc<Mutex<Calls>>,
     outgoing: mpsc::Sender<Vec<u8>>,
     mut queued: mpsc::Receiver<Vec<u8>>,
 ) {
     let (reader, writer) = tokio::io::split(stream);
     let ended = tokio::select! {
-        ended = read(reader, &calls, &outgoing) => ended,
+        ended = read(reader, &manner, &calls, &outgoing) => ended,
         ended = write(writer, &mut queued) => ended,
     };
     // The reason is set before `queued` is dropped, which is what wakes those who ask for it.
@@ -224,14 +252,20 @@ async fn run(
 }
 
 async fn write(mut writer: WriteHalf, queued: &mut mpsc::Receiver<Vec<u8>>) -> Result<(), Closed> {
-    while let Some(frame) = queued.recv().await {
-        tls::send(&mut writer, &frame).await?;
+    while let Some(mut frames) = queued.recv().await {
+        while frames.len() < WRITE_LEN
+            && let Ok(frame) = queued.try_recv()
+        {
+            frames.extend_from_slice(&frame);
+        }
+        tls::send(&mut writer, &frames).await?;
     }
     Ok(())
 }
 
 async fn read(
     mut reader: ReadHalf,
+    manner: &Manner,
     calls: &Mutex<Calls>,
     outgoing: &mpsc::Sender<Vec<u8>>,
 ) -> Result<(), Closed> {
@@ -242,7 +276,7 @@ async fn read(
             return Ok(());
         }
         let mut frames = Frames::new(&mut buffer);
-        frames.by_ref().for_each(|frame| deliver(&frame, calls, outgoing));
+        frames.by_ref().for_each(|frame| deliver(&frame, manner, calls, outgoing));
         let left = frames.finish()?;
         buffer.drain(..buffer.len() - left);
         if buffer.is_empty() {
@@ -251,14 +285,21 @@ async fn read(
     }
 }
 
-fn deliver(frame: &Frame<'_>, calls: &Mutex<Calls>, outgoing: &mpsc::Sender<Vec<u8>>) {
+fn deliver(
+    frame: &Frame<'_>,
+    manner: &Manner,
+    calls: &Mutex<Calls>,
+    outgoing: &mpsc::Sender<Vec<u8>>,
+) {
     let head = frame.head();
     if head.is_reply() {
         let caller = calls.lock().waiting.remove(&head.opaque);
         if let Some(caller) = caller {
             _ = caller.send(Response::new(frame));
         }
-    } else if !head.is_one_way() {
+    } else if head.is_one_way() {
+        (manner.on_notice)(frame);
+    } else {
         let mut refusal = Vec::new();
         Reply::new(head, &mut refusal).refuse(&Refusal::unsupported(head.code));
         // Waiting for room would stop the reading that the server may be waiting for.

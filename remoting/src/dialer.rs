@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use crate::{
-    client::{CallError, Connection},
+    client::{CallError, Connection, Manner},
     frame::Frames,
     tls::{Blocking, Connector, Stream},
 };
@@ -45,7 +45,7 @@ impl Dialer {
         limit: Duration,
     ) -> Result<Connection, CallError> {
         let stream = self.connect(address, limit).await.map_err(CallError::Connect)?;
-        Ok(Connection::new(stream, self.clone()))
+        Ok(Connection::new(stream, self.clone(), Manner::default()))
     }
 
     pub async fn connect(

@@ -34,6 +34,19 @@ impl<'a> Header<'a> for () {
     fn encode(&self, _: &mut FieldWriter<'_>) {}
 }
 
+/// The fields of both.
+impl<'a, A: Header<'a>, B: Header<'a>> Header<'a> for (A, B) {
+    fn decode(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<Self, HeaderError> {
+        let fields = Vec::from_iter(fields);
+        Ok((A::decode(fields.iter().copied())?, B::decode(fields.into_iter())?))
+    }
+
+    fn encode(&self, out: &mut FieldWriter<'_>) {
+        self.0.encode(out);
+        self.1.encode(out);
+    }
+}
+
 /// The type of one field.
 pub trait Value<'a>: Sized {
     /// Completes "it must be".

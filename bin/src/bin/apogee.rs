@@ -15,6 +15,8 @@ use clap::Parser;
 use tokio::time::timeout;
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(10);
+const BROKER_PORT: u16 = 10911;
+const GRPC_PORT: u16 = 8081;
 
 /// Runs a name server, a controller and a broker in one process, on loopback
 #[derive(Parser)]
@@ -27,11 +29,15 @@ struct Args {
     #[arg(long, value_name = "PORT", default_value_t = 9876)]
     namesrv_port: u16,
     /// The broker's port; 0 takes any free one
-    #[arg(long, value_name = "PORT", default_value_t = 10911)]
+    #[arg(long, value_name = "PORT", default_value_t = BROKER_PORT)]
     broker_port: u16,
     /// The controller's port; 0 takes any free one [default: the name server's plus 2]
     #[arg(long, value_name = "PORT")]
     controller_port: Option<u16>,
+    /// The port for gRPC SDKs; 0 takes any free one [default: 8081, or any free one with another
+    /// --broker-port]
+    #[arg(long, value_name = "PORT")]
+    grpc_port: Option<u16>,
 }
 
 fn main() -> ExitCode {
@@ -60,7 +66,10 @@ fn run(args: Args) -> Outcome {
         tls: tls.clone(),
         ..ControllerConfig::default()
     };
+    // Whoever moves the broker may run a second one, which must not fail over this port.
+    let usual_grpc_port = if args.broker_port == BROKER_PORT { GRPC_PORT } else { 0 };
     let broker = BrokerConfig {
+        grpc_server_port: Some(args.grpc_port.unwrap_or(usual_grpc_port)),
         enable_controller_mode: true,
         broker_name: "broker-a".into(),
         broker_ip1: loopback.to_string(),
@@ -106,7 +115,11 @@ async fn serve(
         controller_addr: vec![controller.address().to_string()],
         ..broker
     };
+    let (ip, grpc_port) = (broker.bind_address, broker.grpc_server_port);
     let broker = Broker::start(broker).await.map_err(|error| match error {
+        StartError::Listen(ref on) if Some(on.address.port()) == grpc_port => {
+            format!("{error}; stop what uses it, or set --grpc-port")
+        }
         StartError::Listen(_) => format!("{error}; stop what uses it, or set --broker-port"),
         StartError::Open(OpenError::Locked(_)) => in_use(),
         _ => error.to_string(),
@@ -118,11 +131,13 @@ async fn serve(
     apogee::announce(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\
+         \n  gRPC         {ip}:{}    <- and 5.x gRPC SDKs here\
          \n  broker       {}\
          \n  controller   {}\
          \n  data         {}\n\
          \nTry this in another terminal:\n\
          \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n",
+        broker.grpc_port().unwrap_or_default(),
         broker.address(),
         controller.address(),
         data.display(),

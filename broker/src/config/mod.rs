@@ -85,6 +85,11 @@ apogee_common::settings! {
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
         /// 0 takes any free port.
         "listenPort" => listen_port: u16 = 10911, Number(0..=u16::MAX);
+        /// Where gRPC is served, if anywhere; 0 takes any free port.
+        "grpcServerPort" => grpc_server_port: Option<u16> = None, Optional(Number(0..=u16::MAX));
+        /// How long a gRPC push consumer's message stays hidden after the last renewal.
+        "grpcRenewedInvisibleMillis" =>
+            grpc_renewed_invisible: Duration = Duration::from_secs(30), Millis(300..=INT_MAX);
         /// The number of reactor threads.
         "serverSelectorThreads" =>
             server_selector_threads: usize = host::reactor_threads(), Number(1..=256);

@@ -15,7 +15,7 @@ use apogee_remoting::{
     frame::Frame,
     protocol::{
         code::*, groups, links, locks, lookup, members, offsets, pop, pull, replication, retries,
-        running, send, stats, timers, topics,
+        running, send, stats, timers, topics, translated::TimeProof,
     },
     server::Refusal,
 };
@@ -37,6 +37,22 @@ const FOR_MANAGERS: [i32; 9] = [
     RESET_OFFSETS,
     SKIP_MESSAGES,
     REPLAY_DEAD_LETTERS,
+];
+
+/// What the gRPC front door asks. Its proof does not cover the request, so it is good for no more.
+const FOR_SDKS: [i32; 12] = [
+    SEND_SHORT,
+    END_TRANSACTION,
+    RECALL,
+    POP,
+    AWAIT_AVAILABLE,
+    ACK,
+    EXTEND,
+    SEND_BACK,
+    HEARTBEAT,
+    UNREGISTER_CLIENT,
+    GET_TOPIC,
+    GET_GROUP,
 ];
 
 #[derive(Default)]
@@ -94,7 +110,15 @@ impl Session {
     fn judge(&mut self, guard: &Arc<Guard>, code: i32, frame: &Frame<'_>) -> Result<(), Refused> {
         let fields = frame.fields().collect();
         let request = Request { from: self.address, code, fields, body: frame.body };
-        let caller = guard.identify(&request)?;
+        let caller = match frame.header()? {
+            TimeProof { access_key, signed_time: Some(time), signature }
+                if FOR_SDKS.contains(&code) =>
+            {
+                let signed = signature.map(|signature| (time, signature));
+                guard.identify_by_time((self.address, code), access_key, signed)?
+            }
+            _ => guard.identify(&request)?,
+        };
         let need = |need: Need<'_>| require(&self.parts.store, &caller, need);
         let consume =
             |group: &str, topic: &str| need(Group(group)).and_then(|()| need(Subscribe(topic)));
@@ -162,6 +186,7 @@ impl Session {
             }),
             FIND_BY_KEY => on!(lookup::FindByKey, |it| need(Subscribe(&it.topic))),
 
+            GET_GROUP => on!(groups::GetGroup, |it| need(Group(&it.group))),
             GET_MEMBERS => on!(members::GetMembers, |it| need(Group(&it.group))),
             GET_CONSUMERS => on!(members::GetConsumers, |it| need(Group(&it.group))),
             GET_GROUP_STATS => on!(stats::GetGroupStats, |it| {

@@ -98,9 +98,9 @@ pub fn batch(pops: &Pops, request: &BatchAcks) -> Result<Changed, Refused> {
 pub fn extend(
     pops: &Pops,
     request: &pop::Ack<'_>,
-    Extend { invisible_millis }: Extend,
+    Extend { invisible_millis, keeps_handle }: Extend,
 ) -> Result<Changed<Extended>, Refused> {
-    let (popped_at, end) = pops.extend(&ack(request), invisible_millis)?;
+    let (popped_at, end) = pops.extend(&ack(request), invisible_millis, keeps_handle)?;
     let revive_queue = if request.handle.is_ordered() { ORDERED_MARK } else { 0 };
     Ok(changed(end, Extended { popped_at, invisible_millis, revive_queue }))
 }

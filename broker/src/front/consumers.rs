@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use apogee_common::{LogOffset, QueueId, Timestamp, TopicName};
 use apogee_remoting::{
-    frame::Head,
+    frame::Frame,
     protocol::{
         code,
         groups::{DeleteGroup, GroupDeleted},
@@ -15,6 +15,7 @@ use apogee_remoting::{
             UnregisterClient,
         },
         status,
+        translated::Translated,
     },
     server::Peer,
 };
@@ -58,15 +59,17 @@ fn check_heartbeat(beat: &Heartbeat) -> Result<(), Refused> {
 
 impl Session {
     /// The client behind this connection, given its id.
-    pub(super) fn client(&self, request: Head) -> impl FnOnce(String) -> Client {
+    pub(super) fn client(&self, request: &Frame<'_>) -> impl FnOnce(String) -> Client + use<> {
         let (connection, peer) = (self.connection(), self.peer.clone());
-        let address = self.address;
+        let (address, head) = (self.address, request.head());
+        let is_grpc = request.header().is_ok_and(|it: Translated| it.is_grpc);
         move |id| Client {
             connection,
             id,
             address,
-            language: request.language.name(),
-            version: request.version,
+            language: head.language.name(),
+            version: head.version,
+            is_grpc,
             notify: Box::new(move |notice| match notice {
                 Notice::MembersChanged(group) => peer.notify(
                     code::MEMBERS_CHANGED,

@@ -50,7 +50,7 @@ impl Session {
                 &p.members,
                 &p.groups,
                 &p.topics,
-                self.client(head),
+                self.client(frame),
                 body(frame)?,
             )?),
             code::UNREGISTER_CLIENT => {
@@ -158,6 +158,7 @@ impl Session {
             }
             code::UPDATE_GROUP => call
                 .settled(changed(settings::update_group(&p.groups, &p.store, body(frame)?)?, ())),
+            code::GET_GROUP => call.now(settings::group(&p.groups, frame.header()?)?),
             code::DELETE_GROUP => call.changing(frame.header()?, consumers::delete_group),
             code::GET_ALL_GROUPS => {
                 call.blocking(caller, |p, it| settings::all_groups(&p.store, it))

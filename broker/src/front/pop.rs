@@ -9,6 +9,7 @@ use apogee_remoting::{
     protocol::{
         pop::{Available, AwaitAvailable, ORDERED_MARK, Pop, Popped},
         status,
+        translated::Translated,
     },
     server::{Replies, Reply},
 };
@@ -47,6 +48,7 @@ impl Session {
         let want = Want {
             max_messages: request.max_messages.try_into().unwrap_or(0),
             invisible_millis: request.invisible_millis,
+            backs_off: !frame.header::<Translated>()?.is_grpc,
             from_first: request.init_mode == Pop::FROM_FIRST,
             filter: allowed(&parts.config, filter)?,
             ..self.want(request.group, request.topic, request.queue, attempt)?
@@ -103,6 +105,7 @@ impl Session {
             queue: queue.try_into().ok().map(QueueId),
             max_messages: 1,
             invisible_millis: 0,
+            backs_off: true,
             from_first: false,
             filter: Filter::All,
             attempt: attempt.map(Into::into),

@@ -9,7 +9,7 @@ use apogee_remoting::{
     protocol::{
         DataVersion,
         config::{self, ConfigVersion},
-        groups::{AllGroups, GroupConfig},
+        groups::{AllGroups, GetGroup, GroupConfig},
         topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic},
     },
 };
@@ -63,6 +63,11 @@ pub fn all_topics(topics: &Topics, store: &Store, caller: Option<Caller>) -> Ans
 fn managed<N: Deref<Target = str>, T>(mut all: Vec<(N, T)>, caller: Option<Caller>) -> Vec<(N, T)> {
     all.retain(|(name, _)| caller.as_ref().is_none_or(|it| it.manages(namespace_of(name))));
     all
+}
+
+pub fn group(groups: &Groups, GetGroup { group }: GetGroup) -> Answered {
+    let settings = groups.admit(&group)?;
+    json(&GroupConfig::new(group, &settings))
 }
 
 pub fn update_group(

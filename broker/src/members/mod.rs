@@ -29,6 +29,7 @@ pub struct Client {
     pub address: SocketAddr,
     pub language: &'static str,
     pub version: i32,
+    pub is_grpc: bool,
     /// Returns whether the notice is on its way.
     pub notify: Box<dyn Fn(Notice<'_>) -> bool + Send + Sync>,
 }

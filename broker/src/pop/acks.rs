@@ -92,18 +92,21 @@ impl Pops {
         Ok(append_steps(log, (group, topic.name.clone(), queue.id()), steps)?)
     }
 
-    /// Hides a message for `millis` from now. Returns the time for its new handle, and the end of
+    /// Hides a message for `millis` from now. Returns the time for its handle, and the end of
     /// the log.
-    pub fn extend(&self, ack: &Ack<'_>, millis: u64) -> Result<(Timestamp, LogOffset), AckError> {
+    pub fn extend(
+        &self,
+        ack: &Ack<'_>,
+        millis: u64,
+        keeps_handle: bool,
+    ) -> Result<(Timestamp, LogOffset), AckError> {
         let ((topic, queue), group) = (self.topics.queue(ack.topic, ack.queue)?, ack.group()?);
-        let popped_at = Timestamp::now().max(ack.popped_at + 1);
+        let now = Timestamp::now().max(ack.popped_at + 1);
+        let popped_at = if keeps_handle { ack.popped_at } else { now };
         let (extended, end) = self.store.append(|log| {
             let old = queue.cursor(&group, |cursor| ack.lease(cursor).cloned()).flatten();
-            let lease = Lease {
-                popped_at,
-                hidden_until: popped_at + millis,
-                ..old.ok_or(AckError::Stale)?
-            };
+            let lease =
+                Lease { popped_at, hidden_until: now + millis, ..old.ok_or(AckError::Stale)? };
             let step = Step::Lend(ack.offset..ack.offset + 1, lease);
             Ok(append_steps(log, (group, topic.name.clone(), queue.id()), [step])?)
         })?;

@@ -6,6 +6,7 @@ use apogee_common::{
     QueueOffset,
     record::{Record, Records},
 };
+use apogee_remoting::protocol::back_off::BackOff;
 use apogee_store::{Lease, ReadError, Step, Wait, WriteError};
 
 use super::{
@@ -16,7 +17,6 @@ use crate::{
     copies,
     groups::{self, append_steps},
     pull::{Batch, Filter, Outcome, Pull, Source, Wanted},
-    retries::BackOff,
 };
 
 /// One queue's part of a loan, while it is being put together.
@@ -170,6 +170,7 @@ impl Pops {
         };
         // One timeout may be a consumer's crash, so the back-off starts with the second.
         if let Some(retries) = deliveries.checked_sub(2)
+            && want.backs_off
             && !plan::is_last(&lease, source.settings.max_retries)
         {
             lease.hidden_until = lease.hidden_until

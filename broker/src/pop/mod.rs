@@ -61,6 +61,8 @@ pub struct Want {
     pub queue: Option<QueueId>,
     pub max_messages: u64,
     pub invisible_millis: u64,
+    /// Whether a redelivery stays hidden for longer. A gRPC SDK sets its own delays.
+    pub backs_off: bool,
     /// Where a group starts that is new to a queue which is not young.
     pub from_first: bool,
     pub filter: Filter,

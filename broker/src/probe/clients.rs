@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use apogee_monitor::Sheet;
 use apogee_remoting::protocol::{code, members::ConsumeType, status};
 
-use crate::parts::Capabilities;
+use crate::{members::Client, parts::Capabilities};
 
 const REMOTING: (&str, &str) = ("protocol_type", "remoting");
+const GRPC: (&str, &str) = ("protocol_type", "grpc_v2");
 
 const REQUESTS: [(i32, &str); 3] = [
     (code::SEND, "send_message"),
@@ -30,6 +31,10 @@ fn name(names: &[(i32, &str)], code: i32) -> String {
     names.iter().find(|(it, _)| *it == code).map_or(code.to_string(), |(_, name)| (*name).into())
 }
 
+fn labels_of(client: &Client) -> ((&'static str, &'static str), String) {
+    (if client.is_grpc { GRPC } else { REMOTING }, client.language.to_ascii_lowercase())
+}
+
 fn tally<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeMap<K, u64> {
     let mut counts = BTreeMap::new();
     keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
@@ -47,9 +52,10 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
     }
 
     let producers = p.members.all_producers().into_iter();
-    let producers = BTreeSet::from_iter(producers.map(|(_, it, _)| (it.connection, it.language)));
-    for (language, count) in tally(producers.iter().map(|(_, it)| it.to_ascii_lowercase())) {
-        let labels = [REMOTING, ("language", &language)];
+    let producers =
+        BTreeMap::from_iter(producers.map(|(_, it, _)| (it.connection, labels_of(&it))));
+    for ((protocol, language), count) in tally(producers.into_values()) {
+        let labels = [protocol, ("language", &language)];
         sheet.gauge("rocketmq_producer_connections", "Connected producers", &labels, count);
     }
     for name in BTreeSet::from_iter(p.members.group_names()) {
@@ -60,11 +66,11 @@ pub fn measure(p: &Capabilities, sheet: &mut Sheet) {
                 ConsumeType::Pull => "pull",
                 ConsumeType::Pop => "pop",
             };
-            (it.client.language.to_ascii_lowercase(), mode)
+            (labels_of(&it.client), mode)
         });
-        for ((language, mode), count) in tally(kinds) {
+        for (((protocol, language), mode), count) in tally(kinds) {
             let group = ("consumer_group", name.as_str());
-            let labels = [REMOTING, group, ("language", &language), ("consume_mode", mode)];
+            let labels = [protocol, group, ("language", &language), ("consume_mode", mode)];
             sheet.gauge("rocketmq_consumer_connections", "A group's members", &labels, count);
         }
     }

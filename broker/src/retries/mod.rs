@@ -2,7 +2,6 @@
 
 mod dead_letters;
 pub mod owing;
-mod policy;
 
 use std::sync::Arc;
 
@@ -11,10 +10,10 @@ use apogee_common::{
     properties::{self, Properties},
     record::{Draft, Record},
 };
+use apogee_remoting::protocol::back_off::BackOff;
 use apogee_store::{Change, ReadError, Store, Topic, WriteError};
 pub use dead_letters::{DeadLetter, Selection, poppers};
 use parking_lot::Mutex;
-pub use policy::BackOff;
 use smallvec::SmallVec;
 
 use crate::{

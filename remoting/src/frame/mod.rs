@@ -60,7 +60,7 @@ impl Language {
         Self::NAMES.get(usize::from(self.0)).unwrap_or(&"OTHER")
     }
 
-    fn named(name: &[u8]) -> Self {
+    pub fn named(name: &[u8]) -> Self {
         let ordinal = Self::NAMES.iter().position(|known| known.as_bytes() == name);
         ordinal.map_or(Self::OTHER, |ordinal| Self(ordinal as u8))
     }

@@ -56,6 +56,7 @@ pub const SEND_REPLY_SHORT: i32 = 325;
 pub const GET_ALL_PRODUCERS: i32 = 328;
 pub const EXPIRE_LOG: i32 = 329;
 pub const GET_TOPIC: i32 = 351;
+pub const GET_GROUP: i32 = 352;
 pub const LITE_PULL: i32 = 361;
 pub const RECALL: i32 = 370;
 pub const GET_ASSIGNMENTS: i32 = 400;

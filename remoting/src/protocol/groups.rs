@@ -26,6 +26,11 @@ crate::header! {
         disconnected: Option<u64> = "disconnectedMembers",
     }
 
+    /// 352, answered with [`GroupConfig`]. It creates the group where a consumer would.
+    pub struct GetGroup {
+        group: GroupName = "group",
+    }
+
     /// 300, answered with [`GroupList`].
     pub struct GetGroupsOfTopic {
         topic: TopicName = "topic",

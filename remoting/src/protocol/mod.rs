@@ -11,10 +11,12 @@
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
 //! | [`replication`], [`resources`], [`accounts`]: its replicas, host and users | |
 //! | [`catalog`], [`orphans`]: tenants and policies, and what is left over | |
+//! | [`translated`]: what the gRPC front door adds | |
 //!
 //! A controller hears from operators in [`controller`], and from brokers in [`roster`].
 
 pub mod accounts;
+pub mod back_off;
 pub mod catalog;
 pub mod code;
 pub mod config;
@@ -42,6 +44,7 @@ pub mod status;
 pub mod timers;
 pub mod topics;
 pub mod transactions;
+pub mod translated;
 
 mod attributes;
 mod lenient;

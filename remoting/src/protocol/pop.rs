@@ -59,6 +59,8 @@ crate::header! {
     /// 200053, with the fields of an [`Ack`]. It is answered with [`Extended`].
     pub struct Extend {
         invisible_millis: u64 = "invisibleTime",
+        /// Ours alone: the handle stays good, for a holder that hears nothing of this.
+        keeps_handle: bool = "keepHandle" or false,
     }
 
     pub struct Extended {
@@ -86,6 +88,7 @@ pub const ORDERED_MARK: i32 = 999;
 
 impl Pop<'_> {
     pub const FROM_FIRST: i32 = 0;
+    pub const FROM_LAST: i32 = 1;
 }
 
 /// What clients build from a [`Popped`], joined by spaces: the first offset, the pop's time, the

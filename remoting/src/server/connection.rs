@@ -65,6 +65,17 @@ pub(super) async fn run(
     SockRef::from(&incoming.socket).set_tcp_notsent_lowat(MAX_KERNEL_UNSENT)?;
     let max_idle = if max_idle.is_zero() { Duration::MAX } else { max_idle };
     let Some(stream) = incoming.open(max_idle).await else { return Ok(()) };
+    serve(stream, session, pushes, budget, Rally::default(), max_idle).await
+}
+
+pub(super) async fn serve(
+    stream: Stream,
+    session: impl Session,
+    pushes: mpsc::UnboundedReceiver<Push>,
+    budget: Arc<Semaphore>,
+    rally: Rally,
+    max_idle: Duration,
+) -> Result<(), Closed> {
     let mut connection = Connection {
         stream,
         session,
@@ -74,7 +85,7 @@ pub(super) async fn run(
         written: 0,
         active: false,
         served: 0,
-        rally: Rally::default(),
+        rally,
     };
     let mut idle_samples = 0;
     while idle_samples < IDLE_SAMPLES {

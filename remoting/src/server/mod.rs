@@ -3,6 +3,7 @@
 mod buffers;
 mod connection;
 mod peer;
+mod pipes;
 mod rally;
 mod replies;
 
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use peer::{Peer, PeerId, PeerReply};
+pub use pipes::Pipes;
 pub use replies::{Refusal, Replies, Reply};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},

@@ -11,17 +11,23 @@ const MIN_STREAK: u32 = 32;
 
 #[derive(Default)]
 pub(super) struct Rally {
+    is_off: bool,
     streak: u32,
     /// When the last single request was answered.
     answered_at: Option<Instant>,
 }
 
 impl Rally {
+    /// For a client in this process, which wakes the connection at no cost.
+    pub fn off() -> Self {
+        Self { is_off: true, ..Self::default() }
+    }
+
     /// Takes note of a turn that began at `started`, served `requests` and ended at `now`.
     pub fn served(&mut self, requests: usize, started: Instant, now: Instant) {
         let is_quick = requests == 1 && self.answered_at.is_some_and(|at| started < at + MAX_GAP);
         self.streak = if is_quick { self.streak.saturating_add(1) } else { 0 };
-        self.answered_at = (requests == 1).then_some(now);
+        self.answered_at = (requests == 1 && !self.is_off).then_some(now);
     }
 
     pub fn expects_more(&self, now: Instant) -> bool {

@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{
     Stream,
-    files::{Files, Renewed, fault},
+    files::{Build, Files, Renewed, fault},
     provider,
 };
 
@@ -41,10 +41,23 @@ pub struct Acceptor {
 
 impl Acceptor {
     pub fn new(config: &TlsConfig) -> Result<Self, ConfigError> {
-        let mode = config.mode;
-        if config.client_auth == ClientAuth::Require && mode != Mode::Enforcing {
+        if config.client_auth == ClientAuth::Require && config.mode != Mode::Enforcing {
             tracing::warn!("clients need no certificate unless tls.server.mode is enforcing");
         }
+        Self::with(config, build)
+    }
+
+    /// Its clients insist that the handshake names the protocol.
+    pub fn for_http2(config: &TlsConfig) -> Result<Self, ConfigError> {
+        Self::with(config, |config, files| {
+            let mut server = build(config, files)?;
+            server.alpn_protocols = vec![b"h2".into()];
+            Ok(server)
+        })
+    }
+
+    fn with(config: &TlsConfig, build: Build<ServerConfig>) -> Result<Self, ConfigError> {
+        let mode = config.mode;
         let renewed = (mode != Mode::Disabled).then(|| Renewed::new(config, build)).transpose()?;
         Ok(Self { mode, config: renewed.map(Arc::new), ..Self::default() })
     }
@@ -53,7 +66,7 @@ impl Acceptor {
         match (&self.config, first_byte == HANDSHAKE) {
             (Some(config), true) => {
                 let handshake = TlsAcceptor::from(config.get()).accept(socket);
-                Ok(Stream::Right(Box::new(timeout(HANDSHAKE_LIMIT, handshake).await??.into())))
+                Ok(Stream::Right(Box::new(timeout(HANDSHAKE_LIMIT, handshake).await??)))
             }
             (None, true) => Err(io::Error::other("it uses TLS, and tls.server.mode is disabled")),
             (_, false) if self.mode == Mode::Enforcing => {

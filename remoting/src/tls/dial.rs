@@ -44,7 +44,7 @@ impl Connector {
         let name = socket.peer_addr()?.ip().into();
         let stream = Box::pin(TlsConnector::from(self.0.get()).connect(name, socket)).await;
         let explain = |error: io::Error| io::Error::new(error.kind(), format!("in TLS: {error}"));
-        Ok(Stream::Right(Box::new(stream.map_err(explain)?.into())))
+        Ok(Stream::Right(Box::new(stream.map_err(explain)?)))
     }
 
     /// The handshake is made along with the first reads and writes.

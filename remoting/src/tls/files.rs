@@ -74,7 +74,7 @@ impl Files {
     }
 }
 
-type Build<T> = fn(&TlsConfig, &mut Files) -> Result<T, ConfigError>;
+pub type Build<T> = fn(&TlsConfig, &mut Files) -> Result<T, ConfigError>;
 
 /// A value that is made anew when its files have changed, which is looked for as it is needed.
 pub struct Renewed<T> {

@@ -14,11 +14,13 @@ pub use dial::Blocking;
 pub(crate) use dial::Connector;
 use rustls::crypto::{CryptoProvider, ring};
 use tokio::{io, net::TcpStream};
-use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
 
-/// A connection of either kind. What is written to it must be flushed.
-pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+pub trait Duplex: io::AsyncRead + io::AsyncWrite + Send + Sync + Unpin {}
+impl<T: io::AsyncRead + io::AsyncWrite + Send + Sync + Unpin> Duplex for T {}
+
+/// A plain connection, or else TLS or a pipe. What is written to it must be flushed.
+pub type Stream = Either<TcpStream, Box<dyn Duplex>>;
 pub type ReadHalf = io::ReadHalf<Stream>;
 pub type WriteHalf = io::WriteHalf<Stream>;
 

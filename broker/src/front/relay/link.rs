@@ -13,6 +13,7 @@ use apogee_remoting::{
     frame::{Frame, Head},
     protocol::{
         code,
+        pop::Available,
         pull::{Pull, Pulled},
         route::MASTER_ID,
         status,
@@ -76,9 +77,10 @@ enum Fallback {
     Refusal,
     /// Clients take any refusal of this for "nothing committed", but not a timeout.
     Silence,
-    /// These two wait for messages, so they are not waited for. The client just asks again.
+    /// These three wait for messages, so they are not waited for. The client just asks again.
     NothingNew(QueueOffset),
     NothingToPop,
+    NothingAvailable,
 }
 
 impl Fallback {
@@ -88,12 +90,13 @@ impl Fallback {
             code::GET_COMMITTED_OFFSET => Self::Silence,
             code::PULL | code::LITE_PULL => offset().map_or(Self::Refusal, Self::NothingNew),
             code::POP => Self::NothingToPop,
+            code::AWAIT_AVAILABLE => Self::NothingAvailable,
             _ => Self::Refusal,
         }
     }
 
     fn is_poll(self) -> bool {
-        matches!(self, Self::NothingNew(_) | Self::NothingToPop)
+        matches!(self, Self::NothingNew(_) | Self::NothingToPop | Self::NothingAvailable)
     }
 
     fn answer(self, reply: Reply<'_>) {
@@ -109,6 +112,7 @@ impl Fallback {
                 reply.send(status::PULL_NOTHING_NEW, "", &header, &[]);
             }
             Self::NothingToPop => reply.send(status::POP_NOTHING_NEW, "", &(), &[]),
+            Self::NothingAvailable => reply.ok(&Available { any: false }, &[]),
         }
     }
 }

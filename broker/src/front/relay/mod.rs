@@ -168,7 +168,7 @@ impl Session {
             }
             // Known here too, for pulls and for an election. The master's answer is the one sent.
             code::HEARTBEAT => {
-                let client = self.client(head);
+                let client = self.client(frame);
                 body(frame)
                     .and_then(|it| {
                         consumers::heartbeat(&p.members, &p.groups, &p.topics, client, it)

@@ -21,14 +21,14 @@ pub enum BackOff {
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Growth {
-    initial: u64,
-    max: u64,
-    multiplier: u64,
+    pub initial: u64,
+    pub max: u64,
+    pub multiplier: u64,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct List {
-    next: Vec<u64>,
+    pub next: Vec<u64>,
 }
 
 impl BackOff {

@@ -13,6 +13,6 @@ ENV PATH=/opt/apogee/bin:$PATH HOME=/var/lib/apogee
 USER 3000:3000
 WORKDIR /var/lib/apogee
 VOLUME /var/lib/apogee
-# The name server; the controller; the broker's VIP, main and HA ports.
-EXPOSE 9876 9878 10909 10911 10912
+# The name server; the controller; the broker's VIP, main, HA and gRPC ports.
+EXPOSE 9876 9878 10909 10911 10912 8081
 CMD ["mqbroker"]

@@ -49,6 +49,16 @@ spec:
     - {name: main, port: 30925, nodePort: 30925}
     - {name: vip, port: 30923, nodePort: 30923}
 ---
+# The one address for gRPC SDKs. Any replica takes any call.
+apiVersion: v1
+kind: Service
+metadata:
+  name: broker-a-grpc
+spec:
+  selector: {app: broker-a}
+  ports:
+    - {name: grpc, port: 8081}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -97,6 +107,7 @@ spec:
             - {name: APOGEE_listenPort, value: "309$(INDEX)5"}
             - {name: APOGEE_brokerIP2, value: broker-a-$(INDEX).broker-a}
             - {name: APOGEE_haListenPort, value: "10912"}
+            - {name: APOGEE_grpcServerPort, value: "8081"}
             - {name: APOGEE_namesrvAddr, value: "namesrv-0.namesrv:9876;namesrv-1.namesrv:9876"}
             - {name: APOGEE_enableControllerMode, value: "true"}
             - name: APOGEE_controllerAddr
@@ -106,6 +117,7 @@ spec:
             - {name: APOGEE_logFormat, value: json}
           ports:
             - {name: ha, containerPort: 10912}
+            - {name: grpc, containerPort: 8081}
             - {name: metrics, containerPort: 5557}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}

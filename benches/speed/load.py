@@ -1,19 +1,20 @@
-"""The three sources of load: `mqadmin bench`, the stock Java client, and single requests."""
+"""The sources of load: `mqadmin bench`, the stock Java client and SDK, and single requests."""
 
 import json
 import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, HarnessError, RequestError, ask, client_class_path, java_command, run_tool
-from speed.rows import Row, Sample
+from harness import ROOT, HarnessError, RequestError, ask, client_class_path, grpc_client_class_path, java_command, run_tool
+from speed.rows import GRPC_INVISIBLE_SECONDS, Row, Sample
 
 _JAVA_THREADS = 64
+_RECEIVING_THREADS = 4
 _PROBE_PERIOD_SECONDS = 0.001
 _PROBE_LIMIT_SECONDS = 120
 _CREATE_TOPIC, _SEND, _LIST_TIMERS = 17, 310, 7001
@@ -60,17 +61,35 @@ def bench_report(mqadmin: Path, namesrv_addr: str, words: list[str]) -> Any:
 
 def java_program(name: str, home: Path, flags: Sequence[str]) -> list[str]:
     """Compiles one of the programs in benches/, and returns the command that runs it."""
-    jars = client_class_path()
+    jars = grpc_client_class_path() if name.startswith("Grpc") else client_class_path()
     source = ROOT / "benches" / f"{name}.java"
     run_tool(["javac", "-Xlint:all,-path", "-Werror", "-cp", jars, "-d", home, source])
     return java_command(f"{home}:{jars}", name, home, flags)
 
 
+def java_sender(namesrv_addr: str, row: Row, home: Path) -> AbstractContextManager[Load]:
+    return _java_load("JavaSender", home, [namesrv_addr, topic(row), _JAVA_THREADS, row.body_bytes])
+
+
+def create_for_sdk(mqadmin: Path, namesrv_addr: str, row: Row) -> None:
+    """The row's topic, with the type that RocketMQ's proxy insists on, and a group of that name."""
+    where = ["-n", namesrv_addr, "-c", "DefaultCluster"]
+    queues = ["-r", "16", "-w", "16", "-a", "+message.type=NORMAL"]
+    run_tool([mqadmin, "updateTopic", *where, "-t", topic(row), *queues])
+    run_tool([mqadmin, "updateSubGroup", *where, "-g", topic(row)])
+
+
+def java_sdk(endpoint: str, row: Row, home: Path) -> AbstractContextManager[Load]:
+    role: list[str | int] = [_JAVA_THREADS, row.body_bytes]
+    if row.workload == "sdk-pop":
+        role = [_RECEIVING_THREADS, topic(row), GRPC_INVISIBLE_SECONDS]
+    return _java_load("GrpcLoad", home, [endpoint, topic(row), *role])
+
+
 @contextmanager
-def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
+def _java_load(name: str, home: Path, arguments: Sequence[str | int]) -> Iterator[Load]:
     """One JVM serves all of a row's runs, so that the client is warm too."""
-    command = java_program("JavaSender", home, ["-Xms512m", "-Xmx512m"])
-    command += [namesrv_addr, topic(row), str(_JAVA_THREADS), str(row.body_bytes)]
+    command = [*java_program(name, home, ["-Xms512m", "-Xmx512m"]), *map(str, arguments)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jvm:
 
         def send(count: int) -> Outcome:
@@ -80,7 +99,7 @@ def java_sender(namesrv_addr: str, row: Row, home: Path) -> Iterator[Load]:
             for line in jvm.stdout:
                 if line.startswith('{"messages"'):
                     return _outcome(json.loads(line))
-            raise HarnessError("the Java sender failed")
+            raise HarnessError(f"{name} failed")
 
         try:
             yield send

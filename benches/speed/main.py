@@ -9,9 +9,9 @@ from pathlib import Path
 
 from harness import TARGET, Apogee, HarnessError, RocketMQ, System
 from speed import failover, page, regions, report, tenants, timers
-from speed.rows import CONTROLLER, REPLICATED_ROWS, ROWS, SYNC_SLAVE
-from speed.stages import Plan, run_plan, run_replicated
-from speed.subject import BROKER_JVM_FLAGS
+from speed.rows import CONTROLLER, GRPC_ROWS, REPLICATED_ROWS, ROWS, SYNC_SLAVE
+from speed.stages import Plan, run_grpc, run_plan, run_replicated
+from speed.subject import BROKER_JVM_FLAGS, PROXY_JVM_FLAGS
 
 _RUNS = 3
 # Timers set most of a failover's figures, and a run takes two minutes.
@@ -21,6 +21,7 @@ _QUICK_SCALE = 0.25
 _SECTIONS = {
     "broker": [*(row.name for row in ROWS), *timers.PARTS],
     "replication": [row.name for row in REPLICATED_ROWS],
+    "grpc": [row.name for row in GRPC_ROWS],
     "failover": [fault.name for fault in failover.FAULTS],
     "tenants": [tenants.NAME],
     "regions": [regions.NAME],
@@ -59,9 +60,13 @@ def _measure(plan: Plan, folder: Path, target: Path | None) -> None:
         if target:
             page.write_broker(target, plan, results, folder)
     if plan.replicated_rows:
-        tables.append(report.replicated_table(plan.replicated_rows, run_replicated(plan, folder)))
+        tables.append(report.rows_table(plan.replicated_rows, run_replicated(plan, folder)))
         if target:
             page.write_replication(target, plan, tables[-1], folder)
+    if plan.grpc_rows:
+        tables.append(report.rows_table(plan.grpc_rows, run_grpc(plan, folder)))
+        if target:
+            page.write_grpc(target, plan, tables[-1], folder)
     if plan.faults:
         times = failover.measure(plan.systems, plan.faults, plan.failover_runs, folder / "failover")
         tables.append(report.failover_table(plan.faults, times))
@@ -87,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description="Measures Apogee and Apache RocketMQ side by side. A whole run needs Java, "
-        "Maven, about 25 minutes, 14 GiB of memory and 16 GiB of disk, and rewrites "
+        "Maven, about 45 minutes, 14 GiB of memory and 16 GiB of disk, and rewrites "
         "docs/performance.md. A partial run only prints.",
     )
     parser.add_argument(
@@ -121,7 +126,7 @@ def _scale(text: str) -> float:
 
 def _plan(args: argparse.Namespace) -> Plan:
     apogee = Apogee(args.bin_dir) if args.bin_dir else Apogee.build()
-    systems: list[System] = [apogee, RocketMQ(broker_flags=BROKER_JVM_FLAGS)]
+    systems: list[System] = [apogee, RocketMQ(BROKER_JVM_FLAGS, proxy_flags=PROXY_JVM_FLAGS)]
     chosen = set(args.rows or (name for it in args.sections or _SECTIONS for name in _SECTIONS[it]))
     if CONTROLLER.name in chosen:
         chosen.add(SYNC_SLAVE.name)  # Which sets its target.
@@ -131,6 +136,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         rows=[replace(row, spin=args.spin and "p50" in row.targets) for row in rows],
         timer_parts=[part for part in timers.PARTS if part in chosen],
         replicated_rows=[row for row in REPLICATED_ROWS if row.name in chosen],
+        grpc_rows=[row for row in GRPC_ROWS if row.name in chosen],
         faults=[fault for fault in failover.FAULTS if fault.name in chosen],
         floods=tenants.NAME in chosen and args.system != RocketMQ.name,
         regions=regions.NAME in chosen and args.system != RocketMQ.name,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from harness import ROCKETMQ_VERSION, ROOT
 from speed import chart, failover, meter, regions, report, tenants, timers
-from speed.rows import POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
+from speed.rows import GRPC_INVISIBLE_SECONDS, POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
 from speed.stages import IDLE_SECONDS, Plan
-from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, Results
+from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, PROXY_JVM_FLAGS, Results
 
 PAGE = ROOT / "docs" / "performance.md"
 
@@ -38,6 +38,23 @@ def write_replication(page: Path, plan: Plan, table: str, data: Path) -> None:
 - Apogee's controller mode takes turns with the sync row, against which it is judged. A change of
   the in-sync set during a run is an error."""
     _replace(page, "replication ", ["## Replicated sends", table, method])
+
+
+def write_grpc(page: Path, plan: Plan, table: str, data: Path) -> None:
+    row = plan.grpc_rows[0]
+    method = f"""\
+`benches/run --sections grpc` takes these figures, on {_hardware(data)}
+
+- The load is the official Java SDK, over TLS and on the same cores: 128-byte bodies with a tag, on
+  16 queues. The SDK makes one call for each send and each ack, and its own CPU bounds the rates.
+- CPU is that of Apogee's broker, against RocketMQ's broker and its proxy in cluster mode together.
+  The proxy runs with `{" ".join(PROXY_JVM_FLAGS)}`.
+- Each row is warmed with {round(row.count * row.warm_up):,} messages, and shows the median of
+  {plan.runs} runs of {row.count:,}. The rest of the method is that of the rows under Results.
+- A simple consumer receives a stored backlog, with the proxy's shortest invisibility of
+  {GRPC_INVISIBLE_SECONDS} s, which the wait for quiet outlasts. Its latency is from a receive until
+  the last of its acks is answered."""
+    _replace(page, "grpc ", ["## gRPC", table, method])
 
 
 def write_failover(page: Path, plan: Plan, table: str, data: Path) -> None:

@@ -81,7 +81,7 @@ def findings_table(title: str, findings: Sequence[Finding]) -> str:
     return _table([[title, "Measure", "Apogee", "Target", "Met"], *map(_finding_line, findings)])
 
 
-def replicated_table(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
+def rows_table(rows: Sequence[Row], results: Mapping[str, Results]) -> str:
     lines = [_speed_line(it) for it in compare(rows, results)]
     if CONTROLLER in rows:
         lines.append(_controller_line(results))

@@ -19,8 +19,12 @@ CONTROLLER_LIMIT_PERCENT = 10
 POP_INVISIBLE_SECONDS = 5
 # Past RocketMQ's precision of a second, so that every timer goes through its wheel.
 TIMER_DELAY_SECONDS = 2
+# The shortest that RocketMQ's proxy allows.
+GRPC_INVISIBLE_SECONDS = 10
 
-Workload = Literal["send", "java", "pull", "receipt", "restart", "pop", "timer", "transaction"]
+Workload = Literal[
+    "send", "java", "pull", "receipt", "restart", "pop", "timer", "transaction", "sdk", "sdk-pop"
+]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Row:
     flags: tuple[str, ...] = ()
     # How long after a run a broker may take up work that it put off, having been quiet till then.
     deferred_seconds: float = 0
+    # Unrecorded, as a multiple of `count`.
+    warm_up: float = 0.5
     sync_flush: bool = False
     # Whether the generator polls for replies instead of sleeping.
     spin: bool = False
@@ -132,6 +138,19 @@ ROWS = (
         50_000,
         "restart",
         body_bytes=1024,
+    ),
+)
+
+GRPC_ROWS = (
+    Row("grpc-send", "Send, from 64 threads", {"cpu": 5}, 100_000, "sdk", warm_up=3),
+    Row(
+        "grpc-receive",
+        "Receive 32 at a time and ack each, from 4 threads",
+        {"cpu": 5},
+        100_000,
+        "sdk-pop",
+        deferred_seconds=GRPC_INVISIBLE_SECONDS + 3,
+        warm_up=3,
     ),
 )
 

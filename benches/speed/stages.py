@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import Apogee, Config, System
@@ -36,6 +36,7 @@ class Plan:
     # Names from `timers.PARTS`.
     timer_parts: Sequence[str]
     replicated_rows: Sequence[Row]
+    grpc_rows: Sequence[Row]
     faults: Sequence[Fault]
     floods: bool
     regions: bool
@@ -105,6 +106,23 @@ def run_replicated(plan: Plan, folder: Path) -> dict[str, Results]:
     return results
 
 
+def run_grpc(plan: Plan, folder: Path) -> dict[str, Results]:
+    results = {system.name: Results() for system in plan.systems}
+    with ExitStack() as stack:
+        subjects = []
+        for it in plan.systems:
+            own = results[it.name]
+            started = start_subject(it, {}, folder / it.name, plan.mqadmin, own, grpc=True)
+            subjects.append(stack.enter_context(started))
+        _warm_up(plan, subjects, IDLE_SECONDS)
+        for row in plan.grpc_rows:
+            # One group takes each run's messages from where the last run ended.
+            runs = plan.runs + row.warm_up if row.workload == "sdk-pop" else 0
+            stocked = replace(row, backlog=round(row.count * runs))
+            _measure_loads(plan, [(subject, stocked) for subject in subjects])
+    return results
+
+
 def _warm_up(plan: Plan, subjects: Sequence[Subject], idle_seconds: float) -> None:
     for subject in subjects:
         print(f"{subject.name}: warming up")
@@ -119,7 +137,7 @@ def _measure_loads(plan: Plan, turns: Sequence[tuple[Subject, Row]]) -> None:
         ]
         # The warm-up was all sends; this has the JVM compile the row's own path.
         for (_, row), load in zip(turns, loads, strict=True):
-            load(plan.scaled(row.count // 2))
+            load(plan.scaled(round(row.count * row.warm_up)))
         time.sleep(max(row.deferred_seconds for _, row in turns))
         for subject, _ in turns:
             subject.settle()

@@ -16,6 +16,7 @@ from speed import load, meter
 from speed.rows import Finding, Row, Sample
 
 BROKER_JVM_FLAGS = ("-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-XX:+AlwaysPreTouch")
+PROXY_JVM_FLAGS = ("-Xms2g", "-Xmx2g", "-XX:+UseG1GC", "-XX:+AlwaysPreTouch")
 
 # By default RocketMQ refuses requests that a pause has kept waiting, which would end the run.
 PATIENT_ROCKETMQ: Config = {
@@ -57,7 +58,8 @@ class Subject:
     @property
     def pids(self) -> list[int]:
         """The processes whose CPU counts: all but the name server."""
-        return [server.pid for server in [*self.cluster.brokers, *self.cluster.controllers]]
+        cluster = self.cluster
+        return [it.pid for it in [*cluster.brokers, *cluster.controllers, *cluster.proxies]]
 
     @property
     def name(self) -> str:
@@ -85,7 +87,17 @@ class Subject:
     @contextmanager
     def prepare(self, row: Row, backlog: int) -> Iterator[load.Load]:
         """Creates the row's topic, stores its backlog and provides its load."""
-        self.bench(replace(row, workload="send", flags=()), max(backlog, 1))
+        sends = replace(row, workload="send", flags=())
+        if row.workload in ("sdk", "sdk-pop"):
+            load.create_for_sdk(self.mqadmin, self.cluster.namesrv_addr, row)
+            with load.java_sdk(self.cluster.start_grpc(), row, self.cluster.folder / "sdk") as sdk:
+                # A new group starts at the end, so it must have its place before the backlog comes.
+                self.bench(sends, 1)
+                sdk(1)
+                self.bench(sends, max(backlog, 1))
+                yield sdk
+            return
+        self.bench(sends, max(backlog, 1))
         if row.workload == "java":
             home = self.cluster.folder / "java"
             with load.java_sender(self.cluster.namesrv_addr, row, home) as sender:
@@ -135,14 +147,16 @@ class Subject:
 
 @contextmanager
 def start_subject(
-    system: System, config: Config, folder: Path, mqadmin: Path, results: Results
+    system: System, config: Config, folder: Path, mqadmin: Path, results: Results, grpc: bool = False
 ) -> Iterator[Subject]:
     """A name server and a broker on an empty store, which is deleted afterwards."""
     extra = PATIENT_ROCKETMQ if isinstance(system, RocketMQ) else {}
     try:
-        with Cluster(system, folder) as cluster:
+        with Cluster(system, folder, grpc) as cluster:
             cluster.start_namesrv()
             broker = cluster.start_broker(config={**config, **extra})
+            if grpc:
+                cluster.start_grpc()
             print(f"{system.name}: broker {broker.address}, pid {broker.pid}")
             with meter.watch_memory(broker, results.memory_mib):
                 yield Subject(cluster, broker, mqadmin, results)

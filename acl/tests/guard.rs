@@ -288,3 +288,20 @@ fn a_faulty_change_touches_no_file() {
         assert_eq!(fs::read_to_string(conf.join(name)).unwrap(), FILE);
     }
 }
+
+#[test]
+fn an_sdk_signs_a_time_and_no_other_text() {
+    const TIME: (&str, &str) = ("20261229T213607Z", "4F1A74C1B3A6A3BD026348D075CC3489D7F0E51C");
+    let (guard, from) = (guard(FILE).unwrap(), "127.0.0.1:1".parse().unwrap());
+    let denial = |key, signed| guard.identify_by_time((from, 10), key, signed).err();
+    assert_eq!(denial(Some("shop-app"), Some(TIME)), None);
+    assert_eq!(denial(None, Some(TIME)), Some(Denial::Unsigned));
+    for (key, signed) in [
+        ("operator", Some(TIME)),
+        ("shop-app", None),
+        ("shop-app", Some(("20261229T213608Z", TIME.1))),
+        ("shop-app", Some(("orders", "CCF06FF9D099E3ADBE9ED27571FEAA44E642B9B6"))),
+    ] {
+        assert_eq!(denial(Some(key), signed), Some(Denial::Unproven), "{key} {signed:?}");
+    }
+}

@@ -202,3 +202,19 @@ fn bucket(group: &str, count: u32) -> u32 {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_message_group_has_the_queue_that_guava_gives_it() {
+        for (group, expected) in [
+            ("order-1", [0, 3, 3]),
+            ("order-2", [0, 2, 46]),
+            ("customer:4711", [0, 6, 76]),
+            ("订单", [0, 7, 50]),
+            ("a", [0, 0, 29]),
+        ] {
+            assert_eq!([1, 8, 100].map(|count| super::bucket(group, count)), expected, "{group}");
+        }
+    }
+}

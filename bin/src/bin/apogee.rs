@@ -131,15 +131,15 @@ async fn serve(
     apogee::announce(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\
-         \n  gRPC         {ip}:{}    <- and 5.x gRPC SDKs here\
          \n  broker       {}\
          \n  controller   {}\
+         \n  gRPC         {ip}:{}    <- and 5.x gRPC SDKs here\
          \n  data         {}\n\
          \nTry this in another terminal:\n\
          \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n",
-        broker.grpc_port().unwrap_or_default(),
         broker.address(),
         controller.address(),
+        broker.grpc_port().unwrap_or_default(),
         data.display(),
         mqadmin(),
     ))?;

@@ -36,6 +36,7 @@ fn operate(folder: &Folder, launch: &str, conf: &str, home: &str) {
     let broker =
         Process::serve(run(&format!("mqbroker -n {address} -c {conf}/broker.conf")).envs([
             ("APOGEE_listenPort", "0"),
+            ("APOGEE_grpcServerPort", "0"),
             ("APOGEE_mappedFileSizeCommitLog", "1048576"),
             ("APOGEE_diskSpaceWarningLevelRatio", "100"),
         ]));

@@ -182,7 +182,7 @@ fn a_second_apogee_names_the_flag_that_would_let_it_start() {
     let folder = Folder::new();
     let first = Process::serve(&mut folder.apogee());
     refused(&mut folder.apogee(), "set --data");
-    let flags = ["--namesrv-port", "--broker-port", "--controller-port"];
+    let flags = ["--namesrv-port", "--broker-port", "--controller-port", "--grpc-port"];
     for (taken, address) in flags.iter().zip(first.addresses()) {
         let mut second = folder.run(env!("CARGO_BIN_EXE_apogee"));
         let port = address.split(':').next_back().unwrap();

@@ -63,6 +63,10 @@ impl Session {
     fn member(&self, group: &GroupName, client_id: &str) -> Result<Peer, Refused> {
         let members = self.parts.members.group(group).unwrap_or_default().members;
         let newest = members.iter().rfind(|(_, member)| member.client.id == client_id);
+        if newest.is_some_and(|(_, member)| member.client.is_grpc) {
+            let cause = "this consumer uses gRPC, and such requests are not passed on to it";
+            return Err(Refused::new(status::SYSTEM_ERROR, cause));
+        }
         let peer =
             newest.and_then(|(connection, _)| self.parts.peers.lock().get(connection).cloned());
         peer.ok_or_else(|| {

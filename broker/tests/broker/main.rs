@@ -9,6 +9,7 @@ mod figures;
 mod filters;
 mod fixture;
 mod groups;
+mod grpc;
 mod limits;
 mod links;
 mod locks;

@@ -1,0 +1,54 @@
+//! Calls that come in through other brokers than the one that they concern.
+
+use apogee_grpc::proto::*;
+
+use crate::fixture::{self, Cluster, TOPIC, eventually, sdk::*, until};
+
+#[test]
+fn each_step_of_a_message_may_take_another_entry_point() {
+    let cluster = Cluster::start(0);
+    let master = cluster.master(&[PORT]);
+    let slave = cluster.slave(1, &[PORT]).started();
+    let stranger = cluster.replica(&[PORT, ("brokerName", "broker-b")]).started();
+    until(|| cluster.route().len() == 2);
+    let [own, by_slave, by_stranger] = [&master, &slave, &stranger].map(|it| it.sdk());
+    own.try_receive(&receive());
+
+    let mut half = message("paid");
+    half.system.set_kind(MessageType::Transaction);
+    let SentEntry { id, transaction_id, .. } = by_slave.send(&[half]).entries.remove(0);
+    assert_eq!(own.try_receive(&receive()).0, Code::MessageNotFound);
+    let resolution = Resolution::Commit.into();
+    let commit = EndTransaction { topic: named(TOPIC), id, transaction_id, resolution };
+    assert_eq!(by_stranger.call::<Outcome>("EndTransaction", &commit), Outcome::OK);
+
+    let taken = by_slave.take(Receive { renews: true, ..receive() });
+    assert_eq!(taken.body, "paid");
+    assert_eq!(by_stranger.ack(taken.system.receipt_handle()), Code::Ok);
+    assert_eq!(master.connect().lag(), 0);
+}
+
+#[test]
+fn entry_points_follow_a_failover_and_handles_outlive_it() {
+    let cluster = Cluster::start(1);
+    let [mut old, heir, third] = cluster.group(&[PORT]);
+    let stranger = cluster.replica(&[PORT, ("brokerName", "broker-b")]).started();
+    until(|| cluster.route().len() == 3);
+    let entries = [&heir, &third, &stranger].map(|it| it.sdk());
+    entries[0].try_receive(&receive());
+    let held = entries.each_ref().map(|sdk| {
+        sdk.store("before");
+        sdk.take(receive())
+    });
+    // Once this is acknowledged, so are the loans before it.
+    entries[0].store("before");
+    old.crash();
+    for (sdk, held) in entries.iter().zip(held) {
+        until(|| sdk.send(&[message("after")]).status == Status::OK);
+        assert_eq!(sdk.ack(held.system.receipt_handle()), Code::Ok);
+    }
+    let master = eventually(|| [&heir, &third].into_iter().find(|it| it.status().is_master));
+    let left = master.connect().pop_all();
+    let count = |body| fixture::bodies(&left).iter().filter(|it| **it == body).count();
+    assert!(count("before") == 1 && count("after") >= 3, "{left:?}");
+}

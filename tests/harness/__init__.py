@@ -14,12 +14,22 @@ RocketMQ's jars, `ports` finds free ports and `gateway` maps them. With `tests/`
         cluster.start_controllers(3)
         group = Group.start(cluster, "broker-b", "controller", size=2, config={})
         group.master().pause()
+
+    with Cluster(RocketMQ(), folder, grpc=True) as cluster:
+        cluster.start_namesrv()
+        cluster.start_broker()
+        print(cluster.start_grpc(), [proxy.pid for proxy in cluster.proxies])
 """
 
 from harness.cluster import Cluster, Config, Server
 from harness.gateway import Gateway
-from harness.groups import Group, Replication
-from harness.maven import ROCKETMQ_VERSION, client_class_path, server_class_path
+from harness.groups import Group, Replication, await_condition
+from harness.maven import (
+    ROCKETMQ_VERSION,
+    client_class_path,
+    grpc_client_class_path,
+    server_class_path,
+)
 from harness.project import ROOT, TARGET, HarnessError, run_tool
 from harness.systems import Apogee, RocketMQ, System, java_command
 from harness.wire import RequestError, ask
@@ -40,7 +50,9 @@ __all__ = [
     "Server",
     "System",
     "ask",
+    "await_condition",
     "client_class_path",
+    "grpc_client_class_path",
     "java_command",
     "run_tool",
     "server_class_path",

@@ -1,5 +1,6 @@
-"""Name servers, controllers and brokers as child processes."""
+"""Name servers, controllers, brokers and RocketMQ's proxy as child processes."""
 
+import json
 import os
 import signal
 import subprocess
@@ -12,11 +13,10 @@ from typing import Self
 from harness.gateway import Gateway
 from harness.ports import LOOPBACK, free_port
 from harness.project import HarnessError
-from harness.systems import Program, System
+from harness.systems import Apogee, Program, System
 
 Config = Mapping[str, str | int | bool]
 
-_READY = b"boot success"
 _START_SECONDS = 120
 _STOP_SECONDS = 60
 _VIP_PORT, _HA_PORT = -2, 1
@@ -25,11 +25,14 @@ _VIP_PORT, _HA_PORT = -2, 1
 class Server:
     """One process of a cluster. It keeps its folder and its port from one start to the next."""
 
+    _ready = b"boot success"
+    _port_key = "listenPort"
+
     def __init__(self, system: System, program: Program, home: Path, config: Config) -> None:
         self.home = home
         self.config = dict(config)  # Written anew at each start.
         self.environment: Mapping[str, str] = {}
-        self.address = f"{LOOPBACK}:{config['listenPort']}"
+        self.address = f"{LOOPBACK}:{config[self._port_key]}"
         self.log = home / "output.log"
         self._command = system.command(program, home)
         self._process: subprocess.Popen[bytes] | None = None
@@ -54,14 +57,13 @@ class Server:
         if self.running:
             raise HarnessError(f"{self.home.name} is already running")
         self.home.mkdir(parents=True, exist_ok=True)
-        config_file = self.home / "server.conf"
-        config_file.write_text(_properties(self.config))
+        arguments = self._write_config()
         env = {**os.environ, **self.environment, "ROCKETMQ_HOME": str(self.home)}
         env.pop("NAMESRV_ADDR", None)
         with self.log.open("ab") as log:
             earlier_output = log.tell()
             self._process = subprocess.Popen(
-                [*self._command, "-c", config_file],
+                [*self._command, *arguments],
                 cwd=self.home,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -104,12 +106,18 @@ class Server:
     def resume(self) -> None:
         os.kill(self.pid, signal.SIGCONT)
 
+    def _write_config(self) -> list[str]:
+        """Returns the arguments that name the file."""
+        file = self.home / "server.conf"
+        file.write_text(_properties(self.config))
+        return ["-c", str(file)]
+
     def _await_ready(self, earlier_output: int) -> None:
         deadline = time.monotonic() + _START_SECONDS
         output = b""
         with self.log.open("rb") as log:
             log.seek(earlier_output)
-            while _READY not in output:
+            while self._ready not in output:
                 if not self.running or time.monotonic() > deadline:
                     self.kill()
                     said = (output + log.read()).decode(errors="replace")
@@ -118,11 +126,25 @@ class Server:
                 output += log.read()
 
 
+class _Proxy(Server):
+    """RocketMQ's proxy. Its address is that for gRPC."""
+
+    _ready = b"startup successfully"
+    _port_key = "grpcServerPort"
+
+    def _write_config(self) -> list[str]:
+        file = self.home / "proxy.json"
+        file.write_text(json.dumps(self.config))
+        return ["-pc", str(file)]
+
+
 class Cluster:
     """Servers of one system, each in a folder under `folder`. Leaving a `with` block kills them."""
 
-    def __init__(self, system: System, folder: Path) -> None:
+    def __init__(self, system: System, folder: Path, grpc: bool = False) -> None:
         self.system = system
+        # Whether the brokers started from now on are to serve gRPC: see `start_grpc`.
+        self.grpc = grpc
         # For the servers started from now on: keys, files by their paths in each one's folder, and
         # variables.
         self.keys: Config = {}
@@ -133,6 +155,7 @@ class Cluster:
         self.folder = folder.resolve()
         self.namesrvs: list[Server] = []
         self.brokers: list[Server] = []
+        self.proxies: list[Server] = []
         # Each with its address as a controller: a name server that holds one has two.
         self.controllers: dict[Server, str] = {}
         # Servers that start while there is one get a listener "outside" behind it.
@@ -160,7 +183,16 @@ class Cluster:
     @property
     def servers(self) -> dict[str, Server]:
         """Every process, by the name of its folder."""
-        return {it.home.name: it for it in [*self.namesrvs, *self.controllers, *self.brokers]}
+        servers = [*self.namesrvs, *self.controllers, *self.brokers, *self.proxies]
+        return {server.home.name: server for server in servers}
+
+    @property
+    def grpc_endpoints(self) -> dict[str, str]:
+        """By the name of each broker's folder, its address for gRPC: its own, or the proxy's."""
+        if self.proxies:
+            return {broker.home.name: self.proxies[0].address for broker in self.brokers}
+        ports = {it.home.name: it.config.get("grpcServerPort") for it in self.brokers}
+        return {name: f"{LOOPBACK}:{port}" for name, port in ports.items() if port}
 
     def start_namesrv(self, config: Config | None = None) -> Server:
         home = self.folder / f"namesrv-{len(self.namesrvs)}"
@@ -221,6 +253,8 @@ class Cluster:
             "haListenPort": port + _HA_PORT,
             "storePathRootDir": str(home / "store"),
         }
+        if self.grpc and isinstance(self.system, Apogee):
+            defaults = {**defaults, "grpcServerPort": free_port()}
         if self.gateway:
             outside = self.gateway.forward(name, port, neighbours=(_VIP_PORT,))
             listeners = f"inside:{LOOPBACK}:{port},outside:{outside}"
@@ -229,6 +263,30 @@ class Cluster:
         self.brokers.append(broker)
         broker.start()
         return broker
+
+    def start_grpc(self, proxy_config: Config | None = None) -> str:
+        """Call it after the brokers have started. Returns the first one's address for gRPC.
+
+        Apogee's brokers serve it already. RocketMQ gets a proxy in cluster mode, with these keys.
+        It has no key for the address to listen on, so it takes all, as a broker's HA port does.
+        """
+        if not (self.grpc and self.brokers):
+            raise HarnessError("set `grpc` and start the brokers first")
+        if not isinstance(self.system, Apogee) and not self.proxies:
+            config: Config = {
+                "proxyMode": "CLUSTER",
+                "namesrvAddr": self.namesrv_addr,
+                "grpcServerPort": free_port(),
+                "remotingListenPort": free_port(),
+                "localServeAddr": LOOPBACK,
+                "remotingAccessAddr": LOOPBACK,
+                # Otherwise its routes lead past a port mapping.
+                "useEndpointPortFromRequest": True,
+                **(proxy_config or {}),
+            }
+            self.proxies.append(_Proxy(self.system, "mqproxy", self.folder / "proxy", config))
+            self.proxies[0].start()
+        return next(iter(self.grpc_endpoints.values()))
 
     def kill(self) -> None:
         for server in reversed(self.servers.values()):

@@ -1,4 +1,4 @@
-"""Port mappings on loopback, which stand for a NAT in front of a cluster, or a long way to it."""
+"""Port mappings on loopback, which stand for a NAT, a load balancer or a long way to a cluster."""
 
 import socket
 import socketserver
@@ -27,7 +27,14 @@ class Gateway:
         """Maps a free port to `inner`, and those at the given distances likewise."""
         outer = free_port(neighbours)
         for step in (0, *neighbours):
-            self._mappings.append(_Mapping(outer + step, inner + step, self._delay))
+            self._mappings.append(_Mapping(outer + step, [inner + step], self._delay))
+        self.addresses[name] = f"{LOOPBACK}:{outer}"
+        return self.addresses[name]
+
+    def balance(self, name: str, inners: Sequence[int]) -> str:
+        """Maps a free port to the first of `inners` that takes each connection."""
+        outer = free_port()
+        self._mappings.append(_Mapping(outer, inners, self._delay))
         self.addresses[name] = f"{LOOPBACK}:{outer}"
         return self.addresses[name]
 
@@ -41,18 +48,24 @@ class _Mapping(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, outer: int, inner: int, delay: float) -> None:
+    def __init__(self, outer: int, inners: Sequence[int], delay: float) -> None:
         super().__init__((LOOPBACK, outer), socketserver.BaseRequestHandler)
-        self._inner, self._delay = (LOOPBACK, inner), delay
+        self._inners, self._delay = inners, delay
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def finish_request(self, request: object, _client: object) -> None:
         assert isinstance(request, socket.socket)
-        with suppress(OSError), socket.create_connection(self._inner, None, (SOURCE, 0)) as server:
+        with suppress(OSError), self._connect() as server:
             replies = threading.Thread(target=self._copy, args=(server, request), daemon=True)
             replies.start()
             self._copy(request, server)
             replies.join()
+
+    def _connect(self) -> socket.socket:
+        for port in self._inners:
+            with suppress(ConnectionError):
+                return socket.create_connection((LOOPBACK, port), None, (SOURCE, 0))
+        raise ConnectionRefusedError
 
     def _copy(self, source: socket.socket, sink: socket.socket) -> None:
         with suppress(OSError):

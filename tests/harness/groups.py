@@ -66,12 +66,12 @@ class Group:
             running = {replica.address for replica in self.replicas if replica.running}
             return level >= len(running) - 1 and self._counts_on(running)
 
-        _await(holds, f"the slaves of {self.name} have not caught up")
+        await_condition(holds, f"the slaves of {self.name} have not caught up")
 
     def await_topics(self) -> None:
         """Waits until running slaves have the master's topics: up to a minute in RocketMQ."""
         wanted = _topics(self.master())
-        _await(
+        await_condition(
             lambda: all(wanted <= _topics(it) for it in self.replicas if it.running),
             f"the slaves of {self.name} lack topics",
         )
@@ -131,7 +131,7 @@ def _first_running(servers: list[Server]) -> Server:
     raise HarnessError(f"none of {[server.home.name for server in servers]} is running")
 
 
-def _await(holds: Callable[[], bool], failure: str) -> None:
+def await_condition(holds: Callable[[], bool], failure: str) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 from harness.project import TARGET, run_tool
 
 ROCKETMQ_VERSION = "5.5.0"
+_GRPC_CLIENT_VERSION = "5.2.0"
 
 _POM = Path(__file__).with_name("pom.xml")
 _BUILD_CLASS_PATH = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
@@ -15,9 +16,19 @@ def server_class_path() -> str:
     return _class_path("server", ROCKETMQ_VERSION)
 
 
+def proxy_class_path() -> str:
+    """The proxy, which serves gRPC for RocketMQ's brokers."""
+    return _class_path("proxy", ROCKETMQ_VERSION)
+
+
 def client_class_path(version: str = ROCKETMQ_VERSION) -> str:
     """The Java client, the admin library and mqadmin."""
     return _class_path("client", version)
+
+
+def grpc_client_class_path() -> str:
+    """The Java SDK for gRPC. Its classes clash with those of the other class paths."""
+    return _class_path("grpc-client", _GRPC_CLIENT_VERSION)
 
 
 def _class_path(profile: str, version: str) -> str:

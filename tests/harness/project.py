@@ -16,8 +16,8 @@ class HarnessError(Exception):
 
 def run_tool(
     command: Sequence[str | Path], cwd: Path = ROOT, env: Mapping[str, str] | None = None
-) -> None:
-    """Runs a build tool to its end. Its output is shown only if it fails."""
+) -> str:
+    """Runs a tool to its end. Its output is returned, and shown only if it fails."""
     try:
         done = subprocess.run(
             command,
@@ -32,3 +32,4 @@ def run_tool(
         raise HarnessError(f"{command[0]} is needed but is not on the PATH") from error
     if done.returncode != 0:
         raise HarnessError(f"`{shlex.join(map(str, command))}` failed:\n{done.stdout}")
+    return done.stdout

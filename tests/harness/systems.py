@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from harness.maven import server_class_path
+from harness.maven import proxy_class_path, server_class_path
 from harness.project import TARGET, HarnessError, run_tool
 
-Program = Literal["mqnamesrv", "mqbroker", "mqcontroller"]
+Program = Literal["mqnamesrv", "mqbroker", "mqcontroller", "mqproxy"]
 
 # RocketMQ reaches into these packages to unmap files.
 _OPENED_PACKAGES = ("java.nio", "sun.nio.ch", "jdk.internal.ref", "java.lang")
@@ -16,6 +16,7 @@ _MAIN_CLASSES: dict[Program, str] = {
     "mqnamesrv": "org.apache.rocketmq.namesrv.NamesrvStartup",
     "mqbroker": "org.apache.rocketmq.broker.BrokerStartup",
     "mqcontroller": "org.apache.rocketmq.controller.ControllerStartup",
+    "mqproxy": "org.apache.rocketmq.proxy.ProxyStartup",
 }
 
 
@@ -52,8 +53,11 @@ class RocketMQ:
     name: ClassVar[str] = "rocketmq"
     broker_flags: Sequence[str] = ("-Xmx1g",)
     namesrv_flags: Sequence[str] = ("-Xmx256m",)
+    proxy_flags: Sequence[str] = ("-Xmx1g",)
 
     def command(self, program: Program, home: Path) -> list[str]:
+        if program == "mqproxy":
+            return java_command(proxy_class_path(), _MAIN_CLASSES[program], home, self.proxy_flags)
         flags = self.broker_flags if program == "mqbroker" else self.namesrv_flags
         return java_command(server_class_path(), _MAIN_CLASSES[program], home, flags)
 

@@ -1,5 +1,5 @@
 """Starts clusters, and has each client's program run its cases against them.
 
 `clients` builds those programs, `runner` talks to one, `setups` lists the clusters that a case
-may ask for, and `suite` brings them together.
+may ask for, `actions` and `errands` do what it asks, and `suite` brings them together.
 """

@@ -7,7 +7,7 @@ import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from driver.clients import CLIENTS
+from driver.clients import CLIENTS, Grpc
 from driver.runner import Case, list_cases
 from driver.suite import Suite
 from harness import Apogee, HarnessError, RocketMQ, System
@@ -42,8 +42,9 @@ def select(cases: list[Case], patterns: list[str]) -> list[Case]:
 
 def system_under_test(arguments: argparse.Namespace) -> System:
     if arguments.server == RocketMQ.name:
-        quick_start = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dtls.server.mode=disabled")
-        return RocketMQ(("-Xmx1g", *quick_start), ("-Xmx256m", *quick_start))
+        quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+        plain = (*quick, "-Dtls.server.mode=disabled")
+        return RocketMQ(("-Xmx1g", *plain), ("-Xmx256m", *plain), ("-Xmx512m", *quick))
     return apogee(arguments)
 
 
@@ -64,7 +65,8 @@ def main() -> int:
             if case.apogee_only:
                 print(f"skip  {case}: {case.apogee_only}")
         cases = [case for case in cases if not case.apogee_only]
-    if arguments.server == Apogee.name or any(case.client.name == "mqadmin" for case in cases):
+    own_tool = any(it.client.name == "mqadmin" or isinstance(it.client, Grpc) for it in cases)
+    if arguments.server == Apogee.name or own_tool:
         os.environ["OWN_MQADMIN"] = str(apogee(arguments).bin_dir.resolve() / "mqadmin")
     return 0 if Suite(system_under_test(arguments)).run(cases) else 1
 

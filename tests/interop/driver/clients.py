@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from harness import ROOT, TARGET, client_class_path, java_command, run_tool
+from harness import ROOT, TARGET, client_class_path, grpc_client_class_path, java_command, run_tool
 
 SOURCES = ROOT / "tests" / "interop"
 OUTPUT = TARGET / "interop"
@@ -16,6 +16,9 @@ CERTIFICATES = OUTPUT / "certificates"
 JAVA_VERSIONS = ("4.9.8", "5.5.0")
 _LAST_WITH_ACL_COMMANDS = "5.2.0"
 _CPP_WHEEL = "rocketmq==0.4.4"
+_PYTHON_SDK = "rocketmq-python-client==5.1.2"
+_NODE_SDK = "rocketmq-client-nodejs@1.0.8"
+_SMALL_JVM = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 GO_ENV = {
     "GOMODCACHE": str(TARGET / "go" / "mod"),
     "GOCACHE": str(TARGET / "go" / "build"),
@@ -59,11 +62,9 @@ class Java:
             return "a binary header cuts POP's request codes to 16 bits, which RocketMQ refuses"
         return ""
 
-    def command(self, home: Path) -> list[str]:
+    def command(self, home: Path, main: str = "interop.Main") -> list[str]:
         flags = [
-            "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:+UseSerialGC",
+            *_SMALL_JVM,
             f"-Drocketmq.serialize.type={self.header_form}",
             # With the tools on its class path, a 5.x client would otherwise keep no log.
             "-Drmq.logback.configurationFile=rmq.client.logback.xml",
@@ -74,7 +75,7 @@ class Java:
             f"-Dacl.class.path={client_class_path(min(self.version, _LAST_WITH_ACL_COMMANDS))}",
         ]
         class_path = f"{build_java(self.version)}:{client_class_path(self.version)}"
-        return java_command(class_path, "interop.Main", home, flags)
+        return java_command(class_path, main, home, flags)
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,39 @@ class Cpp:
         return ""
 
     def command(self, _home: Path) -> list[str]:
-        return [str(install_cpp()), str(SOURCES / "cpp" / "cases.py")]
+        return [str(_python_with("cpp", _CPP_WHEEL)), str(SOURCES / "cpp" / "cases.py")]
 
 
-Client = Java | Go | Cpp
+@dataclass(frozen=True)
+class Grpc:
+    """An SDK for gRPC. Its cases have Apogee's mqadmin, whichever the server is."""
+
+    language: Literal["java", "python", "node"]
+
+    @property
+    def name(self) -> str:
+        return f"grpc-{self.language}"
+
+    def runs(self, _subject: str) -> bool:
+        return True
+
+    def apogee_only(self, _subject: str) -> str:
+        return ""
+
+    def command(self, home: Path) -> list[str]:
+        match self.language:
+            case "java":
+                class_path = f"{build_grpc_java()}:{grpc_client_class_path()}"
+                return java_command(class_path, "interop.Main", home, _SMALL_JVM)
+            case "python":
+                python = _python_with("python", _PYTHON_SDK)
+                return [str(python), str(SOURCES / "python" / "grpc_cases.py")]
+            case "node":
+                main = SOURCES / "node" / "main.js"
+                return ["env", f"NODE_PATH={_node_modules()}", "node", str(main)]
+
+
+Client = Java | Go | Cpp | Grpc
 
 _ALL: list[Client] = [
     *(Java(version, "JSON") for version in JAVA_VERSIONS),
@@ -113,6 +143,9 @@ _ALL: list[Client] = [
     Java(JAVA_VERSIONS[-1], "JSON", own_mqadmin=True),
     Go(),
     Cpp(),
+    Grpc("java"),
+    Grpc("python"),
+    Grpc("node"),
 ]
 CLIENTS = {client.name: client for client in _ALL}
 
@@ -120,22 +153,32 @@ CLIENTS = {client.name: client for client in _ALL}
 @cache
 def build_java(version: str) -> Path:
     """Compiles the cases against one version of the client; returns the folder of classes."""
-    folders = [SOURCES / "java" / "src", SOURCES / "java" / f"v{version.partition('.')[0]}"]
-    sources = sorted(source for folder in folders for source in folder.rglob("*.java"))
+    folders = ["src", f"v{version.partition('.')[0]}"]
+    return _compile(version, folders, client_class_path(version))
+
+
+@cache
+def build_grpc_java() -> Path:
+    return _compile("grpc", ["grpc"], grpc_client_class_path())
+
+
+def _compile(name: str, folders: list[str], class_path: str) -> Path:
+    roots = [SOURCES / "java" / folder for folder in ["common", *folders]]
+    sources = sorted(source for root in roots for source in root.rglob("*.java"))
     # Named for its sources, so that a run never replaces the classes under another.
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    classes = OUTPUT / "classes" / f"{version}-{digest[:12]}"
+    classes = OUTPUT / "classes" / f"{name}-{digest[:12]}"
     if not classes.exists():
         unfinished = classes.with_name(f"{classes.name}.part")
-        javac(sources, version, unfinished)
+        javac(sources, class_path, unfinished)
         unfinished.rename(classes)
     return classes
 
 
-def javac(sources: list[Path], version: str, classes: Path) -> None:
+def javac(sources: list[Path], class_path: str, classes: Path) -> None:
     shutil.rmtree(classes, ignore_errors=True)
     options = ["-Xlint:all", "-Werror", "-proc:none", "-encoding", "UTF-8"]
-    run_tool(["javac", *options, "-cp", client_class_path(version), "-d", classes, *sources])
+    run_tool(["javac", *options, "-cp", class_path, "-d", classes, *sources])
 
 
 @cache
@@ -146,10 +189,17 @@ def build_go() -> Path:
 
 
 @cache
-def install_cpp() -> Path:
-    """Returns a Python that has the C++ client."""
-    python = OUTPUT / "cpp" / "bin" / "python"
+def _python_with(name: str, requirement: str) -> Path:
+    python = OUTPUT / name / "bin" / "python"
     if not python.with_name("pip").exists():
-        run_tool([sys.executable, "-m", "venv", OUTPUT / "cpp"])
-    run_tool([python, "-m", "pip", "install", "--quiet", _CPP_WHEEL])
+        run_tool([sys.executable, "-m", "venv", OUTPUT / name])
+    run_tool([python, "-m", "pip", "install", "--quiet", "--no-compile", requirement])
     return python
+
+
+@cache
+def _node_modules() -> Path:
+    prefix = OUTPUT / "node"
+    options = ["--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", "--save-exact"]
+    run_tool(["npm", "install", "--prefix", prefix, *options, _NODE_SDK])
+    return prefix / "node_modules"

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from driver.clients import GO_ENV, JAVA_VERSIONS, SOURCES, build_java, javac
-from harness import ROCKETMQ_VERSION, TARGET, HarnessError, run_tool
+from driver.clients import GO_ENV, JAVA_VERSIONS, SOURCES, build_grpc_java, build_java, javac
+from harness import TARGET, HarnessError, client_class_path, grpc_client_class_path, run_tool
 
 
 def lint(files: list[Path]) -> None:
@@ -12,8 +12,13 @@ def lint(files: list[Path]) -> None:
         run_tool(["go", "vet", "./..."], cwd=module, env=GO_ENV)
     for version in JAVA_VERSIONS:
         build_java(version)
-    if others := [f for f in files if f.suffix == ".java" and not f.is_relative_to(SOURCES)]:
-        javac(others, ROCKETMQ_VERSION, TARGET / "lint" / "classes")
+    build_grpc_java()
+    others = [f for f in files if f.suffix == ".java" and not f.is_relative_to(SOURCES)]
+    classes = TARGET / "lint" / "classes"
+    if for_grpc := [file for file in others if file.name.startswith("Grpc")]:
+        javac(for_grpc, grpc_client_class_path(), classes)
+    if for_remoting := [file for file in others if file not in for_grpc]:
+        javac(for_remoting, client_class_path(), classes)
 
 
 if __name__ == "__main__":

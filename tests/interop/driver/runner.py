@@ -5,6 +5,7 @@ Given none, it reads `name, name servers, masters, addresses`, runs that case an
 `fail, why`, until its input ends. The last two fields have the form `name=address;...`: the master
 that each group started with, and every server. During a case it may print `action, server` to have
 something done to a server, or `mqadmin, arguments...`, and then reads `done, addresses`.
+`errands` has more verbs for the gRPC SDKs, whose answers may go on with a field per line of output.
 """
 
 import os
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from driver.actions import Deployment, mqadmin, perform
 from driver.clients import OUTPUT, Client
+from driver.errands import ERRANDS
 from harness import Cluster, HarnessError
 
 _CASE_SECONDS = 300
@@ -38,7 +40,11 @@ class Case:
 
 def list_cases(client: Client) -> list[Case]:
     listing = subprocess.run(
-        [*client.command(OUTPUT), "list"], capture_output=True, encoding="utf-8", check=False
+        [*client.command(OUTPUT), "list"],
+        env={**os.environ, "HOME": str(OUTPUT)},
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
     )
     if listing.returncode != 0:
         raise HarnessError(f"{client.name} could not list its cases:\n{listing.stderr}")
@@ -135,11 +141,14 @@ def _converse(process: subprocess.Popen[str], case: Case, deployment: Deployment
             return None
         if verb == "fail":
             return rest
+        output: list[str] = []
         if verb == "mqadmin":
             mqadmin(cluster, *rest.split("\t"))
+        elif verb in ERRANDS:
+            output = ERRANDS[verb](cluster, *rest.split("\t")).splitlines()
         else:
             perform(deployment, verb, rest)
-        print("done", _listing(deployment), sep="\t", file=process.stdin, flush=True)
+        print("done", _listing(deployment), *output, sep="\t", file=process.stdin, flush=True)
     raise HarnessError(f"the client died, or was killed after {_CASE_SECONDS} s")
 
 
@@ -154,6 +163,7 @@ def _addresses(cluster: Cluster) -> dict[str, str]:
     addresses = {name: server.address for name, server in cluster.servers.items()}
     # Also for those inside name servers.
     addresses |= {f"controller-{n}": it for n, it in enumerate(cluster.controllers.values())}
+    addresses |= {f"{name}-grpc": it for name, it in cluster.grpc_endpoints.items()}
     if cluster.gateway:
         addresses |= {f"{name}-outside": it for name, it in cluster.gateway.addresses.items()}
     return addresses

@@ -20,6 +20,9 @@ accounts:
   secretKey: 012345678
   defaultTopicPerm: SUB
   defaultGroupPerm: SUB
+- accessKey: sensor
+  secretKey: 012345678
+  defaultTopicPerm: PUB
 """
 _TOOLS = 'accessKey: operator\nsecretKey: "012345678"\n'
 _MAKING = threading.Lock()

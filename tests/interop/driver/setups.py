@@ -34,6 +34,9 @@ _EVERY_BROKER: Mapping[str, Config] = {
     },
 }
 
+# RocketMQ's proxy would otherwise take 20 s to see a change, or to offer a producer for checks.
+_PROXY: Config = {"topicConfigCacheRefreshSeconds": 1, "transactionHeartbeatPeriodSecond": 1}
+
 
 class Use(Enum):
     """How the cases of a setup get at its servers."""
@@ -44,6 +47,8 @@ class Use(Enum):
     EXCLUSIVE = auto()
     # Side by side, each on a new cluster that it may leave in any state.
     PRIVATE = auto()
+    # The same while nothing else runs, for a case that has a time limit.
+    ALONE = auto()
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,15 @@ class Setup:
     s3: bool = False
     # A second cluster, called west. So are its servers: west/broker-a, for one.
     west: "Setup | None" = None
+    # Each broker has an address for gRPC, as NAME-grpc.
+    grpc: bool = False
+    # The address grpc-outside leads to the first of those that answers.
+    balanced: bool = False
 
     def start(self, cluster: Cluster) -> Deployment:
         s3 = S3(cluster) if self.s3 else None
         cluster.gateway = Gateway() if self.mapped else None
+        cluster.grpc = self.grpc
         if self.secure:
             self.secure(cluster)
         if self.controllers_in_namesrvs:
@@ -94,6 +104,12 @@ class Setup:
             if self.replication == "controller" and isinstance(cluster.system, RocketMQ):
                 config["allAckInSyncStateSet"] = True  # The default in Apogee.
             groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
+        if self.grpc:
+            cluster.start_grpc(_PROXY)
+        if self.balanced:
+            cluster.gateway = Gateway()
+            ports = [int(it.rpartition(":")[2]) for it in cluster.grpc_endpoints.values()]
+            cluster.gateway.balance("grpc", ports)
         return Deployment(cluster, groups, s3, self._start_west(cluster))
 
     def _start_west(self, beside: Cluster) -> Deployment | None:
@@ -187,4 +203,19 @@ SETUPS = {
         replication="controller",
         west=Setup(Use.PRIVATE, replication="controller"),
     ),
+    "grpc": Setup(
+        Use.SHARED,
+        config={**_QUICK, "transactionCheckMax": 1000},
+        brokers={"broker-a": {}, "broker-b": {"grpcRenewedInvisibleMillis": 1500}},
+        catalog=True,
+        grpc=True,
+    ),
+    "grpc-acl": Setup(
+        Use.SHARED,
+        config={**_QUICK, "transactionCheckMax": 1000},
+        brokers={"broker-a": {}, "broker-b": {}},
+        secure=security.with_acl,
+        grpc=True,
+    ),
+    "grpc-failover": Setup(Use.ALONE, replication="controller", grpc=True, balanced=True),
 }

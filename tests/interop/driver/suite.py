@@ -46,10 +46,12 @@ class Suite:
                 chosen = [case for case in cases if case.setup == name]
                 if chosen and not self._is_private(name):
                     self._run_setup(name, chosen)
-            if private := [case for case in cases if self._is_private(case.setup)]:
-                # Up to six of RocketMQ's JVMs make one cluster.
-                workers = 1 if isinstance(self._system, RocketMQ) else _WORKERS
-                self._run_all(private, workers, self._run_privately)
+            alone = [case for case in cases if SETUPS[case.setup].use == Use.ALONE]
+            self._run_all(alone, 1, self._run_privately)
+            private = [it for it in cases if self._is_private(it.setup) and it not in alone]
+            # Up to six of RocketMQ's JVMs make one cluster.
+            workers = 1 if isinstance(self._system, RocketMQ) else _WORKERS
+            self._run_all(private, workers, self._run_privately)
         finally:
             self._end()
         self._summarise()
@@ -58,7 +60,9 @@ class Suite:
     def _is_private(self, name: str) -> bool:
         """Apogee starts so quickly that a cluster for each case beats taking turns on one."""
         use = SETUPS[name].use
-        return use == Use.PRIVATE if isinstance(self._system, RocketMQ) else use != Use.SHARED
+        if use == Use.EXCLUSIVE:
+            return not isinstance(self._system, RocketMQ)
+        return use != Use.SHARED
 
     def _run_setup(self, name: str, cases: list[Case]) -> None:
         setup = SETUPS[name]

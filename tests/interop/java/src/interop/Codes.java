@@ -1,5 +1,11 @@
 package interop;
 
+import static interop.Check.check;
+import static interop.Check.fails;
+
+import interop.Check.Action;
+import org.apache.rocketmq.client.exception.MQBrokerException;
+
 /** Response codes. The clients' own table is in a different package in each version. */
 public final class Codes {
     public static final int SUCCESS = 0;
@@ -14,4 +20,10 @@ public final class Codes {
     public static final int CANNOT_RETIRE = 2009;
 
     private Codes() {}
+
+    /** The broker answers with this response code. */
+    public static void refused(int code, Action action) {
+        MQBrokerException refusal = fails(MQBrokerException.class, action);
+        check(refusal.getResponseCode() == code, "code " + code + " in " + refusal.getMessage());
+    }
 }

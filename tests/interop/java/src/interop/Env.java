@@ -12,9 +12,6 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
-import java.util.TreeMap;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
 import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
@@ -44,71 +41,26 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** One case's view of the cluster. Clients that it makes are shut down when the case ends. */
 @SuppressWarnings("deprecation") // DefaultMQPullConsumer is deprecated, and widely used.
-public final class Env implements AutoCloseable {
+public final class Env extends Servers {
     public static final int TIMEOUT_MILLIS = 15_000;
-    public static final String CLUSTER = "DefaultCluster";
     public static final int READ_WRITE = PermName.PERM_READ | PermName.PERM_WRITE;
-
-    /** That of every account in driver/security.py. */
-    public static final String SECRET = "012345678";
-
-    private static final AtomicInteger NAMES = new AtomicInteger();
 
     /** Changes a client before it starts. */
     public interface Options<T> {
         void apply(T client) throws Exception;
     }
 
-    public final String namesrvAddr;
-    /** By broker name, the address of the master that each group started with. */
-    public final Map<String, String> brokers;
-
     /** What the clients that are made from now on sign with, if anything. */
     RPCHook signer;
 
-    /** Java's options for mqadmin. */
-    List<String> toolOptions = List.of();
-
     private boolean usesTls;
-    private Map<String, String> addresses;
     private final List<Runnable> shutdowns = new ArrayList<>();
     private DefaultMQAdminExt admin;
     private DefaultMQProducer producer;
     private DefaultMQPullConsumer reader;
 
     Env(String namesrvAddr, String masterList, String serverList) {
-        this.namesrvAddr = namesrvAddr;
-        brokers = byName(masterList);
-        addresses = byName(serverList);
-    }
-
-    private static Map<String, String> byName(String list) {
-        Map<String, String> parsed = new TreeMap<>();
-        for (String server : list.split(";")) {
-            String[] nameAndAddress = server.split("=");
-            parsed.put(nameAndAddress[0], nameAndAddress[1]);
-        }
-        return parsed;
-    }
-
-    /** A name that no other case uses, in this process or another. */
-    public static String unique(String prefix) {
-        return prefix + "-" + ProcessHandle.current().pid() + "-" + NAMES.incrementAndGet();
-    }
-
-    /** The address of broker-a. */
-    public String broker() {
-        return brokers.get("broker-a");
-    }
-
-    /** The address of a server, such as broker-a-2 or controller-0. */
-    public String address(String server) {
-        return Objects.requireNonNull(addresses.get(server), server);
-    }
-
-    /** Has the driver do something to a server; see driver/actions.py. */
-    public void control(String action, String server) throws IOException {
-        addresses = byName(Main.askDriver(action, server));
+        super(namesrvAddr, masterList, serverList);
     }
 
     /** The second cluster, in the setups that have one. Its servers are controlled from here. */
@@ -166,6 +118,7 @@ public final class Env implements AutoCloseable {
     /** Clients sign as this account from now on, and admin clients and mqadmin as an admin. */
     public Env signingAs(String accessKey) {
         signer = signer(accessKey, SECRET);
+        toolSigns = true;
         return this;
     }
 

@@ -1,6 +1,6 @@
 package interop.cases;
 
-import static interop.Check.refused;
+import static interop.Codes.refused;
 import static interop.Messages.message;
 import static interop.MqadminTool.aclMqadmin;
 import static interop.MqadminTool.mqadmin;

@@ -1,7 +1,7 @@
 package interop.cases;
 
 import static interop.Check.fails;
-import static interop.Check.refused;
+import static interop.Codes.refused;
 import static interop.Env.unique;
 import static interop.Messages.message;
 

@@ -1,11 +1,11 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Env.unique;
 import static interop.Messages.body;
-import static interop.Messages.concat;
 import static interop.Messages.message;
 
 import interop.Case;

@@ -8,6 +8,7 @@ import static interop.Check.fails;
 import static interop.MqadminTool.namespace;
 import static interop.MqadminTool.ownMqadmin;
 
+import interop.Bodies;
 import interop.Case;
 import interop.Env;
 import interop.Messages;
@@ -21,7 +22,7 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /** Retention beyond the log, with a real S3 server. Segments have 16 MiB. */
 @SuppressWarnings("deprecation") // The pull consumer.
 final class Archive {
-    private static final byte[] NOISE = Messages.noise(1 << 20);
+    private static final byte[] NOISE = Bodies.noise(1 << 20);
 
     private static void send(Env env, MessageQueue queue, int count, List<String> ids) throws Exception {
         for (int n = 0; n < count; n++) {

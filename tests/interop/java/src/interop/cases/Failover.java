@@ -1,7 +1,7 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
 import static interop.Env.unique;
-import static interop.Messages.concat;
 
 import interop.Case;
 import interop.Env;

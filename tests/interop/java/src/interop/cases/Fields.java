@@ -1,9 +1,9 @@
 package interop.cases;
 
+import static interop.Bodies.noise;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Messages.body;
-import static interop.Messages.noise;
 import static interop.Messages.tagged;
 
 import interop.Case;

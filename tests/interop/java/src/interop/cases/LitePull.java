@@ -1,5 +1,6 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
@@ -7,7 +8,6 @@ import static interop.Check.fails;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

@@ -1,5 +1,6 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.fails;
@@ -7,7 +8,6 @@ import static interop.Check.sameElements;
 import static interop.Messages.bodies;
 import static interop.Messages.body;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

@@ -1,10 +1,10 @@
 package interop.cases;
 
+import static interop.Bodies.noise;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Env.unique;
-import static interop.Messages.noise;
 import static interop.MqadminTool.mqadmin;
 import static interop.MqadminTool.scratch;
 

@@ -1,11 +1,11 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.fails;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 import static interop.Messages.tagged;
 import static interop.MqadminTool.mqadmin;
 

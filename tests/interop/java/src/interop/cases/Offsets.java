@@ -1,5 +1,8 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.noise;
+import static interop.Bodies.numbered;
 import static interop.Check.PATIENCE;
 import static interop.Check.awaitClockPast;
 import static interop.Check.equal;
@@ -7,10 +10,7 @@ import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.concat;
 import static interop.Messages.message;
-import static interop.Messages.noise;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

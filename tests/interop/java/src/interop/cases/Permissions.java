@@ -1,13 +1,13 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.fails;
-import static interop.Check.refused;
+import static interop.Codes.refused;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Codes;

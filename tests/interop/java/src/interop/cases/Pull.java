@@ -1,11 +1,11 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.PATIENCE;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

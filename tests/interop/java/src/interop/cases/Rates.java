@@ -1,7 +1,7 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.notBefore;
-import static interop.Messages.numbered;
 import static interop.MqadminTool.namespace;
 
 import interop.Case;

@@ -1,5 +1,7 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.numbered;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
@@ -7,9 +9,7 @@ import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
 import static interop.Messages.body;
-import static interop.Messages.concat;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 import static interop.Messages.tagged;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_MESSAGE;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.ROLLBACK_MESSAGE;

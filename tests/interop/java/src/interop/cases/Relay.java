@@ -1,13 +1,13 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.numbered;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.concat;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 import static interop.Replicas.CONTROLLER;
 import static interop.Replicas.ONLY_APOGEE_RELAYS;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_MESSAGE;

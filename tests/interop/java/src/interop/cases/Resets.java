@@ -1,13 +1,13 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.numbered;
 import static interop.Check.awaitClockPast;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.concat;
-import static interop.Messages.numbered;
 import static interop.MqadminTool.mqadmin;
 
 import interop.Case;

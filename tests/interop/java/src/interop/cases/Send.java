@@ -1,16 +1,16 @@
 package interop.cases;
 
+import static interop.Bodies.noise;
+import static interop.Bodies.numbered;
 import static interop.Check.PATIENCE;
 import static interop.Check.check;
 import static interop.Check.equal;
-import static interop.Check.refused;
 import static interop.Check.sameElements;
+import static interop.Codes.refused;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
 import static interop.Messages.body;
 import static interop.Messages.message;
-import static interop.Messages.noise;
-import static interop.Messages.numbered;
 import static interop.Messages.tagged;
 
 import interop.Case;

@@ -1,12 +1,12 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.numbered;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.concat;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

@@ -4,7 +4,7 @@ import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.fails;
-import static interop.Check.refused;
+import static interop.Codes.refused;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
 import static interop.Messages.body;

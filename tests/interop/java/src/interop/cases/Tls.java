@@ -1,9 +1,9 @@
 package interop.cases;
 
+import static interop.Bodies.noise;
 import static interop.Check.eventually;
 import static interop.Check.fails;
 import static interop.Env.unique;
-import static interop.Messages.noise;
 import static interop.MqadminTool.mqadmin;
 
 import interop.Case;

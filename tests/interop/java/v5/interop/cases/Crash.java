@@ -1,14 +1,14 @@
 package interop.cases;
 
+import static interop.Bodies.concat;
+import static interop.Bodies.numbered;
 import static interop.Check.check;
 import static interop.Check.equal;
 import static interop.Check.eventually;
 import static interop.Check.sameElements;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
-import static interop.Messages.concat;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_MESSAGE;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.UNKNOW;
 

@@ -1,10 +1,10 @@
 package interop.cases;
 
+import static interop.Bodies.numbered;
 import static interop.Check.equal;
 import static interop.Check.notBefore;
 import static interop.Messages.bodies;
 import static interop.Messages.message;
-import static interop.Messages.numbered;
 
 import interop.Case;
 import interop.Env;

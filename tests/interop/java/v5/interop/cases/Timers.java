@@ -2,7 +2,7 @@ package interop.cases;
 
 import static interop.Check.equal;
 import static interop.Check.notBefore;
-import static interop.Check.refused;
+import static interop.Codes.refused;
 import static interop.Env.unique;
 import static interop.Messages.bodies;
 import static interop.Messages.body;

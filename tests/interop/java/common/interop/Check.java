@@ -3,7 +3,6 @@ package interop;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.Objects;
-import org.apache.rocketmq.client.exception.MQBrokerException;
 
 /** Assertions. */
 public final class Check {
@@ -52,12 +51,6 @@ public final class Check {
             throw new AssertionError("expected " + type.getSimpleName() + ": " + thrown, thrown);
         }
         throw new AssertionError("expected " + type.getSimpleName() + " but the call succeeded");
-    }
-
-    /** The broker answers with this response code. */
-    public static void refused(int code, Action action) {
-        MQBrokerException refusal = fails(MQBrokerException.class, action);
-        check(refusal.getResponseCode() == code, "code " + code + " in " + refusal.getMessage());
     }
 
     /** Repeats the action until it neither throws nor fails an assertion. */

@@ -9,7 +9,6 @@ import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import org.apache.rocketmq.tools.command.MQAdminStartup;
 
 /** The official mqadmin of this client's version as a process, or Apogee's in its place. */
 public final class MqadminTool {
@@ -84,7 +83,7 @@ public final class MqadminTool {
         Files.createDirectories(home.resolve("conf"));
         Files.writeString(home.resolve("conf/logback_tools.xml"), "<configuration/>"); // For 4.x.
         String account = "accessKey: operator\nsecretKey: '" + Env.SECRET + "'";
-        Files.writeString(home.resolve("conf/tools.yml"), env.signer == null ? "" : account);
+        Files.writeString(home.resolve("conf/tools.yml"), env.toolSigns ? account : "");
         Path output = home.resolve("output.txt");
 
         List<String> line = new ArrayList<>();
@@ -94,7 +93,7 @@ public final class MqadminTool {
             line.addAll(List.of("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")); // To start sooner.
             line.addAll(List.of("-Duser.home=" + home, "-Dfile.encoding=UTF-8"));
             line.addAll(env.toolOptions);
-            line.addAll(List.of("-cp", classPath, MQAdminStartup.class.getName()));
+            line.addAll(List.of("-cp", classPath, "org.apache.rocketmq.tools.command.MQAdminStartup"));
         }
         line.addAll(List.of(command, "-n", env.namesrvAddr));
         line.addAll(List.of(arguments));

@@ -42,14 +42,14 @@ public final class Main {
         System.exit(0); // The clients leave threads behind.
     }
 
-    /** Returns the addresses of the servers that there are afterwards. */
-    static String askDriver(String action, String server) throws IOException {
-        TO_DRIVER.println(action + "\t" + server);
+    /** Returns the addresses of the servers that there are afterwards, and then any lines of output. */
+    static List<String> askDriver(String verb, String... arguments) throws IOException {
+        TO_DRIVER.println(verb + "\t" + String.join("\t", arguments));
         String answer = FROM_DRIVER.readLine();
         if (answer == null) {
             throw new IOException("the driver has gone");
         }
-        return answer.split("\t")[1];
+        return Stream.of(answer.split("\t")).skip(1).toList();
     }
 
     private static String run(Method method, Env env) throws IllegalAccessException {

@@ -1,0 +1,23 @@
+"""A push consumer's listener that records what it is given."""
+
+import time
+from collections.abc import Callable
+
+from checks import until
+from sdk import ConsumeResult, Message
+
+
+class Listener:
+    def __init__(self, accepts: Callable[[Message], bool] = lambda _: True) -> None:
+        self.messages: list[Message] = []
+        self.times: list[float] = []
+        self._accepts = accepts
+
+    def consume(self, message: Message) -> ConsumeResult:
+        self.times.append(time.monotonic())
+        self.messages.append(message)
+        return ConsumeResult.SUCCESS if self._accepts(message) else ConsumeResult.FAILURE
+
+    def wait_for(self, count: int) -> list[Message]:
+        until(lambda: len(self.messages) >= count, f"{count} deliveries")
+        return list(self.messages)

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import sys
+import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ _CPP_WHEEL = "rocketmq==0.4.4"
 _PYTHON_SDK = "rocketmq-python-client==5.1.2"
 _NODE_SDK = "rocketmq-client-nodejs@1.0.8"
 _SMALL_JVM = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+# Cases that run side by side may be the first to need the remoting client.
+_COMPILING = threading.Lock()
 GO_ENV = {
     "GOMODCACHE": str(TARGET / "go" / "mod"),
     "GOCACHE": str(TARGET / "go" / "build"),
@@ -168,10 +171,11 @@ def _compile(name: str, folders: list[str], class_path: str) -> Path:
     # Named for its sources, so that a run never replaces the classes under another.
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     classes = OUTPUT / "classes" / f"{name}-{digest[:12]}"
-    if not classes.exists():
-        unfinished = classes.with_name(f"{classes.name}.part")
-        javac(sources, class_path, unfinished)
-        unfinished.rename(classes)
+    with _COMPILING:
+        if not classes.exists():
+            unfinished = classes.with_name(f"{classes.name}.part")
+            javac(sources, class_path, unfinished)
+            unfinished.rename(classes)
     return classes
 
 

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Mapping
 
 from driver.clients import JAVA_VERSIONS, Java
-from harness import Cluster, HarnessError, await_condition, run_tool
+from harness import Cluster, HarnessError, ask, await_condition, run_tool
 
 # The Python SDK drops fractions of a second.
 _RETRY_EVERY_SECOND = {"type": "CUSTOMIZED", "customizedRetryPolicy": {"next": [1000]}}
+_GET_CATALOG = 7051
 
 
 def _topic(cluster: Cluster, topic: str, kind: str, queues: str, *brokers: str) -> str:
@@ -43,6 +44,18 @@ def _remoting(cluster: Cluster, *arguments: str) -> str:
     return "\n".join(line[2:] for line in output.splitlines() if line.startswith("> "))
 
 
+def _catalog(_cluster: Cluster, broker_address: str) -> str:
+    """Returns when the broker has the controller's catalog: asking for it makes it catch up."""
+    await_condition(lambda: bool(ask(broker_address, _GET_CATALOG)), "there is no catalog")
+    return ""
+
+
+def _note(_cluster: Cluster, line: str) -> str:
+    """For a figure that is of interest also when the case passes."""
+    print(f"note  {line}", flush=True)
+    return ""
+
+
 def _own_mqadmin(cluster: Cluster, command: str, *arguments: str) -> str:
     # A name server's folder has the account for tools, if the cluster has one.
     env = {"ROCKETMQ_HOME": str(cluster.namesrvs[0].home)}
@@ -54,4 +67,6 @@ ERRANDS: Mapping[str, Callable[..., str]] = {
     "topic": _topic,
     "group": _group,
     "remoting": _remoting,
+    "catalog": _catalog,
+    "note": _note,
 }

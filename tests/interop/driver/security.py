@@ -20,7 +20,7 @@ accounts:
   secretKey: 012345678
   defaultTopicPerm: SUB
   defaultGroupPerm: SUB
-- accessKey: sensor
+- accessKey: doorbell
   secretKey: 012345678
   defaultTopicPerm: PUB
 """

@@ -34,8 +34,14 @@ _EVERY_BROKER: Mapping[str, Config] = {
     },
 }
 
-# RocketMQ's proxy would otherwise take 20 s to see a change, or to offer a producer for checks.
-_PROXY: Config = {"topicConfigCacheRefreshSeconds": 1, "transactionHeartbeatPeriodSecond": 1}
+_PROXY: Config = {
+    # RocketMQ's proxy would otherwise take 20 s to see a change, or to offer a producer for checks.
+    "topicConfigCacheRefreshSeconds": 1,
+    "transactionHeartbeatPeriodSecond": 1,
+    # It would refuse to hide a message for less than 10 s, or to wait for less than 5 s.
+    "minInvisibleTimeMillsForRecv": 100,
+    "grpcClientConsumerMinLongPollingTimeoutMillis": 100,
+}
 
 
 class Use(Enum):
@@ -105,7 +111,8 @@ class Setup:
                 config["allAckInSyncStateSet"] = True  # The default in Apogee.
             groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
         if self.grpc:
-            cluster.start_grpc(_PROXY)
+            own_limit = {key: it for key, it in self.config.items() if key == "maxMessageSize"}
+            cluster.start_grpc({**_PROXY, **own_limit})
         if self.balanced:
             cluster.gateway = Gateway()
             ports = [int(it.rpartition(":")[2]) for it in cluster.grpc_endpoints.values()]
@@ -217,5 +224,7 @@ SETUPS = {
         secure=security.with_acl,
         grpc=True,
     ),
+    "grpc-small": Setup(Use.PRIVATE, config={"maxMessageSize": MIB // 2}, grpc=True),
+    "grpc-slave": Setup(Use.PRIVATE, config=_QUICK, replication="async", grpc=True),
     "grpc-failover": Setup(Use.ALONE, replication="controller", grpc=True, balanced=True),
 }

@@ -2,6 +2,7 @@ package interop.cases;
 
 import static interop.Bodies.concat;
 import static interop.Bodies.numbered;
+import static interop.Check.fails;
 import static interop.Codes.refused;
 import static interop.Messages.message;
 import static interop.Messages.send;
@@ -14,8 +15,8 @@ import interop.Receiver;
 import interop.Sdk;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
 import org.apache.rocketmq.client.apis.SessionCredentials;
-import org.apache.rocketmq.client.apis.StaticSessionCredentialsProvider;
 import org.apache.rocketmq.client.apis.consumer.ConsumeResult;
 import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.apis.producer.Producer;
@@ -26,13 +27,14 @@ final class Acl {
     private static final String SETUP = "grpc-acl";
     private static final String WHY = "RocketMQ 5.5 reads no plain_acl.yml";
 
-    private static Sdk as(Env env, String account, String secret) {
-        var credentials = new StaticSessionCredentialsProvider(account, secret);
-        return env.sdk(env.at("broker-a").setCredentialProvider(credentials));
+    /** The SDK asks for each call. */
+    private static Sdk as(Env env, Supplier<String> account, Supplier<String> secret) {
+        return env.sdk(env.at("broker-a")
+                .setCredentialProvider(() -> new SessionCredentials(account.get(), secret.get())));
     }
 
     private static Sdk as(Env env, String account) {
-        return as(env, account, Env.SECRET);
+        return as(env, () -> account, () -> Env.SECRET);
     }
 
     @Case(setup = SETUP, apogeeOnly = WHY)
@@ -53,7 +55,7 @@ final class Acl {
     @Case(setup = SETUP, apogeeOnly = WHY)
     static void aWrongOrMissingKeyGetsNoRoute(Env env) throws Exception {
         String topic = env.topic("NORMAL");
-        for (Sdk stranger : List.of(env.sdk(), as(env, "stranger"), as(env, "shop-app", "wrong"))) {
+        for (Sdk stranger : List.of(env.sdk(), as(env, "stranger"), as(env, () -> "shop-app", () -> "wrong"))) {
             refused(Code.UNAUTHORIZED, () -> stranger.producer(topic));
         }
     }
@@ -61,8 +63,7 @@ final class Acl {
     @Case(setup = SETUP, apogeeOnly = WHY)
     static void everyCallNeedsTheRightKey(Env env) throws Exception {
         var secret = new AtomicReference<>(Env.SECRET);
-        Sdk shop = env.sdk(env.at("broker-a")
-                .setCredentialProvider(() -> new SessionCredentials("shop-app", secret.get())));
+        Sdk shop = as(env, () -> "shop-app", secret::get);
         for (String broker : env.brokers.keySet()) {
             String topic = env.topic("NORMAL", 1, broker);
             Producer producer = shop.producer(topic);
@@ -85,13 +86,20 @@ final class Acl {
     static void anAccountKeepsToItsPermissions(Env env) throws Exception {
         String group = env.group();
         Sdk doorbell = as(env, "doorbell");
-        Sdk observer = as(env, "observer");
+        var account = new AtomicReference<>("observer");
+        Sdk observer = as(env, account::get, () -> Env.SECRET);
         for (String broker : env.brokers.keySet()) {
             String topic = env.topic("NORMAL", 1, broker);
             refused(Code.FORBIDDEN, () -> send(observer.producer(topic), topic, List.of("refused")));
             List<String> sent = send(doorbell.producer(topic), topic, List.of("allowed"));
-            refused(Code.FORBIDDEN, () -> doorbell.simple(group, topic).expectNothing());
-            observer.simple(group, topic).expect(sent);
+            // It gets no settings. The SDK tries again on the same stream, and reports only that.
+            fails(Exception.class, () -> doorbell.simple(group, topic).expectNothing());
+
+            Receiver receiver = observer.simple(group, topic);
+            account.set("doorbell");
+            refused(Code.FORBIDDEN, receiver::expectNothing);
+            account.set("observer");
+            receiver.expect(sent);
         }
     }
 }

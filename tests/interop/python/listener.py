@@ -1,4 +1,8 @@
-"""A push consumer's listener that records what it is given."""
+"""A push consumer's listener that records what it is given.
+
+Unless a server asks for metrics, this SDK's push consumer stops reading its stream after the first
+settings, with an error about `get_meter` in its log. So no case can change its settings later.
+"""
 
 import time
 from collections.abc import Callable

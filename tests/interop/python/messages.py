@@ -35,7 +35,7 @@ def receive(
     deadline = time.monotonic() + PATIENCE_SECONDS
     while len(received) < count:
         assert time.monotonic() < deadline, f"only {len(received)} of {count} messages came"
-        for it in consumer.receive(32, invisible_seconds):
+        for it in _poll(consumer, invisible_seconds):
             received.append(it)
             if ack:
                 consumer.ack(it)
@@ -44,3 +44,14 @@ def receive(
 
 def drain(consumer: SimpleConsumer, count: int) -> list[Message]:
     return receive(consumer, count, ack=True)
+
+
+def _poll(consumer: SimpleConsumer, invisible_seconds: int) -> list[Message]:
+    try:
+        return list(consumer.receive(32, invisible_seconds))
+    except Exception as failure:
+        # The SDK may ask before its settings have arrived, which RocketMQ's proxy cannot bear.
+        if '"settings" is null' not in str(failure):
+            raise
+        time.sleep(0.05)
+        return []

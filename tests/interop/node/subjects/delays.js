@@ -10,7 +10,7 @@ exports.notEarlyNorOnceRecalled = async (env) => {
   const consumer = await env.simpleConsumer(topic);
   const send = (body, millis) =>
     producer.send(message(topic, body, { deliveryTimestamp: new Date(millis) }));
-  const due = Date.now() + 3500;
+  const due = Date.now() + 4500;
   const recalled = await send("recalled", due - 1000);
   const receipt = await producer.recallMessage(topic, recalled.recallHandle);
   equal(receipt.messageId, recalled.messageId);

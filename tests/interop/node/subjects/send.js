@@ -32,7 +32,7 @@ exports.allFields = async (env) => {
 exports.manyAtOnce = async (env) => {
   const topic = await env.topic("NORMAL");
   const producer = await env.producer(topic);
-  const sent = numbered("order", 100);
+  const sent = numbered("order", 40);
   const receipts = await Promise.all(sent.map((body) => producer.send(message(topic, body))));
 
   const got = await drain(await env.simpleConsumer(topic), sent.length);

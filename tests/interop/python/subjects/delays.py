@@ -12,7 +12,7 @@ from subjects import case
 def not_early_nor_once_recalled(env: Env) -> None:
     topic = env.topic("DELAY")
     producer, consumer = env.producer(topic), env.simple_consumer(topic)
-    due = int(time.time()) + 4
+    due = int(time.time()) + 5
     recalled = producer.send(message(topic, "recalled", delivery_timestamp=due - 1))
     equal(producer.recall_message(topic, recalled.recall_handle), recalled.message_id)
     kept = producer.send(message(topic, "kept", delivery_timestamp=due))

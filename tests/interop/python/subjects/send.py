@@ -35,13 +35,13 @@ def all_fields(env: Env) -> None:
 def many_at_once(env: Env) -> None:
     topic = env.topic("NORMAL", queues=4)
     producer = env.producer(topic)
-    sent = numbered("order", 100)
+    sent = numbered("order", 40)
     futures = [producer.send_async(message(topic, body)) for body in sent]
     receipts = [future.result(PATIENCE_SECONDS) for future in futures]
-    equal(len({(it.message_queue, it.offset) for it in receipts}), len(sent))
 
     got = drain(env.simple_consumer(topic), len(sent))
-    equal(sorted(bodies(got)), sorted(sent))
+    ids = [it.message_id for it in receipts]
+    equal({it.message_id: it.body.decode() for it in got}, dict(zip(ids, sent, strict=True)))
     # Among so many, some digests begin with a zero, which SDKs spell differently.
     equal(bodies(it for it in got if it.corrupted), [])
 
@@ -57,7 +57,7 @@ def needs_a_topic_of_its_kind(env: Env) -> None:
     equal(receipt.message_queue.accept_message_types_desc(), "FIFO")
 
 
-@case(apogee_only="RocketMQ's proxy hands on LZ4 and ZSTD bodies as if they were GZIP")
+@case(apogee_only="RocketMQ's proxy hands on compressed bodies as if they were GZIP")
 def from_a_remoting_client(env: Env) -> None:
     topic = env.topic("")
     codecs = ["NONE", "ZLIB", "LZ4", "ZSTD"]

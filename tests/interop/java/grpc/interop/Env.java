@@ -1,6 +1,7 @@
 package interop;
 
 import static interop.Check.eventually;
+import static interop.Check.fails;
 
 import java.io.Closeable;
 import java.io.IOException;
@@ -15,6 +16,8 @@ import org.apache.rocketmq.client.apis.message.MessageView;
 public final class Env extends Servers {
     public static final String SETUP = "grpc";
 
+    private static boolean isWarm;
+
     private final List<Closeable> clients = new ArrayList<>();
 
     Env(String namesrvAddr, String masterList, String serverList) {
@@ -27,7 +30,17 @@ public final class Env extends Servers {
     }
 
     public Sdk sdk(ClientConfigurationBuilder configuration) {
+        warmUp();
         return new Sdk(configuration.build(), clients);
+    }
+
+    /** On a busy machine, loading the SDK's classes outlasts the 3 s that it gives its first call. */
+    private void warmUp() {
+        if (!isWarm) {
+            isWarm = true;
+            var patient = at("broker-a").setRequestTimeout(Check.PATIENCE).setMaxStartupAttempts(1);
+            fails(IllegalStateException.class, () -> sdk(patient).producer(unique("missing")));
+        }
     }
 
     /** With RocketMQ, every broker's name leads to the proxy. */

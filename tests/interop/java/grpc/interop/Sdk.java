@@ -73,7 +73,6 @@ public final class Sdk {
         return inbox;
     }
 
-    /** With a topic it connects as it starts, and retries. A cold JVM's first call can miss its deadline. */
     private ProducerBuilder producerOf(String topic) {
         return PROVIDER.newProducerBuilder().setClientConfiguration(configuration).setTopics(topic);
     }

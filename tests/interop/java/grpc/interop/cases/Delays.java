@@ -36,7 +36,7 @@ final class Delays {
         String topic = env.topic("DELAY", 1, "broker-b");
         Receiver receiver = env.sdk().simple(env.group(), topic);
         Producer producer = env.sdk().producer(topic);
-        long due = System.currentTimeMillis() + 4000;
+        long due = System.currentTimeMillis() + 5000;
         SendReceipt sent = producer.send(message(topic, "recalled").setDeliveryTimestamp(due).build());
         equal(sent.getMessageId(), producer.recallMessage(topic, sent.getRecallHandle()).getMessageId());
         producer.send(message(topic, "kept").setDeliveryTimestamp(due + PRECISION_MILLIS).build());

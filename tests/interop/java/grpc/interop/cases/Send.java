@@ -72,7 +72,7 @@ final class Send {
         eventually(() -> refused(Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, () -> producer.send(normal)));
     }
 
-    @Case(setup = SETUP, apogeeOnly = "RocketMQ refuses sends to a topic without a type")
+    @Case(setup = SETUP, apogeeOnly = "RocketMQ takes such a topic for NORMAL")
     static void aTopicWithoutATypeTakesAll(Env env) throws Exception {
         String topic = env.topic("");
         Producer producer = env.sdk().producer(topic, message -> TransactionResolution.UNKNOWN);

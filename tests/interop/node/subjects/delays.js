@@ -10,6 +10,10 @@ exports.notEarlyNorOnceRecalled = async (env) => {
   const consumer = await env.simpleConsumer(topic);
   const send = (body, millis) =>
     producer.send(message(topic, body, { deliveryTimestamp: new Date(millis) }));
+  // This also keeps a cold server's first send out of the time that the recall has.
+  await send("overdue", Date.now() - 60_000);
+  equal(bodies(await drain(consumer, 1)), ["overdue"]);
+
   const due = Date.now() + 4500;
   const recalled = await send("recalled", due - 1000);
   const receipt = await producer.recallMessage(topic, recalled.recallHandle);

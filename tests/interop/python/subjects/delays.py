@@ -12,6 +12,10 @@ from subjects import case
 def not_early_nor_once_recalled(env: Env) -> None:
     topic = env.topic("DELAY")
     producer, consumer = env.producer(topic), env.simple_consumer(topic)
+    # This also keeps a cold server's first send out of the time that the recall has.
+    producer.send(message(topic, "overdue", delivery_timestamp=int(time.time()) - 60))
+    equal(bodies(drain(consumer, 1)), ["overdue"])
+
     due = int(time.time()) + 5
     recalled = producer.send(message(topic, "recalled", delivery_timestamp=due - 1))
     equal(producer.recall_message(topic, recalled.recall_handle), recalled.message_id)

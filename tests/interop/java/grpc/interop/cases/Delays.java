@@ -36,10 +36,12 @@ final class Delays {
         String topic = env.topic("DELAY", 1, "broker-b");
         Receiver receiver = env.sdk().simple(env.group(), topic);
         Producer producer = env.sdk().producer(topic);
+        // A first send can be so slow that its message is due on arrival, and gets no handle.
+        producer.send(message(topic, "first").setDeliveryTimestamp(System.currentTimeMillis()).build());
         long due = System.currentTimeMillis() + 5000;
         SendReceipt sent = producer.send(message(topic, "recalled").setDeliveryTimestamp(due).build());
         equal(sent.getMessageId(), producer.recallMessage(topic, sent.getRecallHandle()).getMessageId());
         producer.send(message(topic, "kept").setDeliveryTimestamp(due + PRECISION_MILLIS).build());
-        receiver.expect(List.of("kept"));
+        receiver.expect(List.of("first", "kept"));
     }
 }

@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-const MAX_INVISIBLE: Duration = Duration::from_secs(12 * 3600);
+pub const MAX_INVISIBLE: Duration = Duration::from_secs(12 * 3600);
 const MAX_ENTRIES: usize = 1024;
 
 /// A group on a topic.
@@ -60,6 +60,10 @@ impl<'a> Handle<'a> {
     ) -> String {
         let Record { queue_offset, queue, log_offset, .. } = record;
         format!("{queue_offset} {popped_at} {queue} {} {log_offset} {broker}", u8::from(is_retry))
+    }
+
+    pub fn broker(text: &str) -> &str {
+        text.splitn(6, ' ').last().unwrap_or_default()
     }
 
     fn read(text: &'a str, Source { group, topic }: &Source) -> Result<Self, Status> {

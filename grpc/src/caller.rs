@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, TopicName};
 use apogee_remoting::{
-    client::Response,
+    client::{CallError, Response},
     frame::Language,
     header::Header,
     protocol::translated::{TimeProof, Translated},
 };
 use http::HeaderMap;
+use tokio::time;
 
 use crate::{
     client::{Client, Clients},
@@ -70,7 +71,22 @@ impl Caller {
         (code, header, body): (i32, impl Header<'h>, &[u8]),
         limit: Duration,
     ) -> Result<Response, Status> {
-        Ok(line.connection.call(code, &self.signed(header), body, limit).await?)
+        let header = self.signed(header);
+        self.client.lines.watch(line, false, line.connection.call(code, &header, body, limit)).await
+    }
+
+    /// For a request that the broker holds for up to `wait`. It takes no other call's turn.
+    pub async fn wait<'h>(
+        &'h self,
+        line: &Line,
+        (code, header): (i32, impl Header<'h>),
+        wait: Duration,
+    ) -> Result<Response, Status> {
+        let (header, limit) = (self.signed(header), wait + CALL_LIMIT);
+        let call = async { line.connection.start(code, &header, &[]).await?.reply().await };
+        let call =
+            async { time::timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))? };
+        self.client.lines.watch(line, true, call).await.and_then(checked)
     }
 
     /// For a request that may be made twice, which it is if a failover cuts it off.

@@ -13,8 +13,8 @@ use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep},
+    sync::{Notify, Semaphore},
+    time::{Instant, interval},
 };
 
 use crate::{
@@ -47,6 +47,8 @@ pub struct Client {
     /// Counts through the queues.
     pub turn: AtomicUsize,
     pub deliveries: Semaphore,
+    /// Ends its open receives.
+    pub farewell: Notify,
 }
 
 /// The id, and the access key: one account must not speak for another's client.
@@ -92,6 +94,7 @@ impl Clients {
             groups: Memo(Mutex::default()),
             turn: fastrand::usize(..1 << 20).into(),
             deliveries: Semaphore::new(MAX_DELIVERIES),
+            farewell: Notify::new(),
         });
         all.insert(name, (client.clone(), Instant::now()));
         Ok(client)
@@ -99,9 +102,17 @@ impl Clients {
 
     /// Renews the loans of the clients that still call, and forgets the others.
     pub async fn keep_tending(&self) {
+        let mut ticks = interval(Loans::period(&self.entry.config).min(MAX_SILENCE));
         loop {
-            sleep(Loans::period(&self.entry.config).min(MAX_SILENCE)).await;
-            self.all.lock().retain(|_, (_, called_at)| called_at.elapsed() < MAX_SILENCE);
+            ticks.tick().await;
+            self.all.lock().retain(|_, (client, called_at)| {
+                let is_silent = called_at.elapsed() >= MAX_SILENCE;
+                if is_silent {
+                    client.loans.forget();
+                }
+                // It may only be paused, and its stream would go on without it.
+                !is_silent || client.checks.are_heard()
+            });
             let all = Vec::from_iter(self.all.lock().values().map(|(client, _)| client.clone()));
             join_all(all.iter().map(Client::renew_loans)).await;
         }

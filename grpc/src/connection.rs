@@ -77,8 +77,8 @@ async fn call(clients: &Clients, request: Request<RecvStream>, respond: SendResp
         // A client that waits for settings takes notice of nothing else.
         let ending = match status.code() {
             _ if method != "Telemetry" => Ending::Ok,
-            Code::Unauthorized | Code::Forbidden => Ending::Denied,
-            _ => Ending::Unavailable,
+            Code::Unauthorized | Code::Forbidden => Ending::Denied(status.message.clone()),
+            _ => Ending::Unavailable(status.message.clone()),
         };
         out.push(&Outcome { status });
         ending
@@ -116,7 +116,7 @@ async fn dispatch(
         "Heartbeat" => rare!(heartbeat),
         "NotifyClientTermination" => rare!(farewell),
         "Telemetry" => Box::pin(caller.telemetry(input, out)).await?,
-        _ => return Ok(Ending::Unimplemented),
+        _ => return Ok(Ending::Unimplemented(format!("Apogee does not serve {method:?}"))),
     }
     Ok(Ending::Ok)
 }

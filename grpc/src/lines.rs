@@ -2,7 +2,11 @@
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, atomic::AtomicBool},
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -16,7 +20,11 @@ use apogee_remoting::{
 };
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::{io::AsyncWriteExt, task::JoinSet, time::Instant};
+use tokio::{
+    io::AsyncWriteExt,
+    task::JoinSet,
+    time::{Instant, timeout},
+};
 
 use crate::{
     Entry,
@@ -31,6 +39,12 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(200);
 const DETOUR: Duration = Duration::from_secs(2);
 /// So long the messages that can go elsewhere avoid a group that failed one.
 const AVOIDANCE: Duration = Duration::from_secs(3);
+/// The same, if it has not answered since.
+const LONG_AVOIDANCE: Duration = Duration::from_secs(30);
+/// A call that takes so long has its line looked into.
+const OVERDUE: Duration = Duration::from_millis(400);
+/// The same, for one that is meant to wait.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
 const QUEUED_FRAMES: usize = 256;
 
 /// A broker group, and a topic whose route tells where that is.
@@ -44,10 +58,26 @@ pub struct Line {
     pub connection: Connection,
     /// Whether the broker has had the client's heartbeat.
     pub is_introduced: AtomicBool,
-    /// Empty for the host's own.
-    address: String,
+    /// Since a call was overdue.
+    is_silent: AtomicBool,
+    /// `None` for the host's own.
+    far_end: Option<FarEnd>,
     opened_at: Instant,
     _served: JoinSet<()>,
+}
+
+struct FarEnd {
+    broker: String,
+    /// Its route tells who the master is.
+    topic: TopicName,
+    address: String,
+}
+
+impl Line {
+    fn is_astray(&self, group: &BrokerGroup) -> bool {
+        let ends = group.master().zip(self.far_end.as_ref());
+        ends.is_some_and(|(master, end)| master != end.address) && self.opened_at.elapsed() > DETOUR
+    }
 }
 
 #[derive(Default)]
@@ -93,8 +123,35 @@ impl Lines {
     }
 
     pub fn has_failed_lately(&self, broker: &str) -> bool {
-        let failed_at = self.slots.lock().get(broker).and_then(|slot| slot.failed_at);
-        failed_at.is_some_and(|at| at.elapsed() < AVOIDANCE)
+        let slots = self.slots.lock();
+        let Some(Slot { failed_at: Some(at), line, .. }) = slots.get(broker) else { return false };
+        let is_silent = line.as_ref().is_some_and(|line| line.is_silent.load(Relaxed));
+        at.elapsed() < if is_silent { LONG_AVOIDANCE } else { AVOIDANCE }
+    }
+
+    /// Awaits a reply, but not from a master that has been replaced: one that hangs closes nothing.
+    pub async fn watch<T>(
+        &self,
+        line: &Line,
+        may_wait: bool,
+        reply: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, Status> {
+        let Some(FarEnd { broker, topic, .. }) = &line.far_end else { return Ok(reply.await?) };
+        let (mut reply, period) = (pin!(reply), if may_wait { LOOK_PERIOD } else { OVERDUE });
+        loop {
+            if let Ok(reply) = timeout(period, &mut reply).await {
+                return Ok(reply.inspect(|_| line.is_silent.store(false, Relaxed))?);
+            }
+            if !may_wait {
+                line.is_silent.store(true, Relaxed);
+                self.note_failure(broker);
+                self.entry.route_renewed_after(OVERDUE / 2, topic).await.ok();
+            }
+            if self.entry.group(topic, broker).await.is_ok_and(|group| line.is_astray(&group)) {
+                let cause = format_args!("{broker} has a new master");
+                return Err(Status::new(Code::HaNotAvailable, cause));
+            }
+        }
     }
 
     /// Each closes once its calls have ended.
@@ -104,8 +161,7 @@ impl Lines {
 
     fn usable(&self, broker: &str, group: Option<&BrokerGroup>) -> Option<Arc<Line>> {
         let line = self.slots.lock().get(broker)?.line.clone()?;
-        let is_astray = group.and_then(BrokerGroup::master).is_some_and(|it| it != line.address);
-        let is_over = line.connection.is_closed() || is_astray && line.opened_at.elapsed() > DETOUR;
+        let is_over = line.connection.is_closed() || group.is_some_and(|it| line.is_astray(it));
         (!is_over).then_some(line)
     }
 
@@ -114,7 +170,7 @@ impl Lines {
         target: Target<'_>,
         group: Option<&BrokerGroup>,
     ) -> Result<Arc<Line>, Status> {
-        let Target { broker, .. } = target;
+        let Target { broker, topic } = target;
         let dialing = self.slots.lock().entry(broker.into()).or_default().dialing.clone();
         let mut failure = dialing.lock().await;
         if let Some(line) = self.usable(broker, group) {
@@ -124,15 +180,17 @@ impl Lines {
             return Err(status.clone());
         }
         let mut served = JoinSet::new();
-        let (stream, address) = match group {
+        let (stream, far_end) = match group {
             Some(group) => {
                 let dialed = self.dial_any(group).await;
-                dialed.inspect_err(|status| *failure = Some((Instant::now(), status.clone())))?
+                let (stream, address) = dialed
+                    .inspect_err(|status| *failure = Some((Instant::now(), status.clone())))?;
+                (stream, Some(FarEnd { broker: broker.into(), topic: topic.clone(), address }))
             }
             None => {
                 let (stream, serve) = self.entry.host.connect(self.client);
                 served.spawn(serve);
-                (stream, String::new())
+                (stream, None)
             }
         };
         let (checks, name) = (self.checks.clone(), Arc::<str>::from(broker));
@@ -145,7 +203,8 @@ impl Lines {
             // Requests bear the client's proof, not this broker's signature.
             connection: Connection::new(stream, Dialer::default(), manner),
             is_introduced: false.into(),
-            address,
+            is_silent: false.into(),
+            far_end,
             opened_at: Instant::now(),
             _served: served,
         });

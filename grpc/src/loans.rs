@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::{
     Config,
-    acks::Source,
+    acks::{Handle, Source},
     caller::{Caller, Proof},
     client::Client,
     proto::Code,
@@ -40,13 +40,17 @@ pub struct Loans(Mutex<HashMap<(TopicName, String), Loan>>);
 impl Loans {
     /// A loan is renewed in its second period and in each one after, so one is always to spare.
     pub fn period(config: &Config) -> Duration {
-        config.renewed_invisible / 3
+        (config.renewed_invisible / 3).max(Duration::from_millis(1))
     }
 
     pub fn add(&self, caller: &Caller, source: &Arc<Source>, handle: String) {
         let loan =
             Loan { source: source.clone(), proof: caller.proof.clone(), since: Instant::now() };
         self.0.lock().insert((source.topic.clone(), handle), loan);
+    }
+
+    pub fn forget(&self) {
+        self.0.lock().clear();
     }
 
     pub fn end(&self, source: &Source, handle: &str) {
@@ -81,7 +85,9 @@ impl Client {
         self.extend_all(all, Extend { invisible_millis: PARTING_MILLIS, keeps_handle: true }).await;
     }
 
-    async fn extend_all(self: &Arc<Self>, loans: Vec<(String, Loan)>, how: Extend) {
+    async fn extend_all(self: &Arc<Self>, mut loans: Vec<(String, Loan)>, how: Extend) {
+        loans
+            .sort_by_cached_key(|(handle, _)| self.lines.has_failed_lately(Handle::broker(handle)));
         let extend = |(handle, Loan { source, proof, .. }): (String, Loan)| {
             let (caller, how) =
                 (Caller { client: self.clone(), patience: None, proof }, how.clone());

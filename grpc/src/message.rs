@@ -1,6 +1,6 @@
 //! An SDK's message as properties and a body, and a record as an SDK's message.
 
-use std::{borrow::Cow, io::Read};
+use std::io::Read;
 
 use apogee_common::{
     properties::{self, KEYS, RESERVED_PREFIX, TAGS, UNIQUE_KEY},
@@ -23,8 +23,8 @@ const FIRED_AT: &[u8] = b"TIMER_OUT_MS";
 const IS_HALF: &[u8] = b"TRAN_MSG";
 const PRODUCER_GROUP: &[u8] = b"PGROUP";
 const CHECK_AFTER: &[u8] = b"CHECK_IMMUNITY_TIME_IN_SECONDS";
-/// For the bodies of one reply together.
-const MAX_INFLATED_LEN: usize = 32 << 20;
+/// Of a body that a remoting client has compressed.
+const MAX_INFLATED_LEN: usize = 16 << 20;
 
 /// Whether brokers or remoting clients give this key a meaning, so that it is no user's.
 #[rustfmt::skip]
@@ -113,39 +113,36 @@ impl Message {
         Ok(out)
     }
 
-    /// Remoting clients cannot read gzip, so it is undone.
-    pub fn stored_body(&self, limit: usize) -> Result<Cow<'_, [u8]>, Status> {
-        let mut body = Cow::from(&self.body[..]);
-        if self.system.encoding() == Encoding::Gzip {
-            let mut plain = Vec::new();
-            let read = MultiGzDecoder::new(&*body).take(limit as u64 + 1).read_to_end(&mut plain);
-            read.map_err(|error| Status::new(Code::MessageCorrupted, error))?;
-            body = plain.into();
+    /// Remoting clients cannot read gzip, so it is undone. Returns the bytes that this took.
+    pub fn inflate(&mut self, limit: usize) -> Result<usize, Status> {
+        if self.system.encoding() != Encoding::Gzip {
+            return Ok(0);
         }
-        if body.len() > limit {
-            let cause = format_args!("the body has more than maxMessageSize, {limit} bytes");
-            return Err(Status::new(Code::MessageBodyTooLarge, cause));
-        }
-        Ok(body)
-    }
-}
-
-/// Turns the records of one reply into messages for one SDK. Only Java's is known to read all of
-/// remoting's codecs, and the SDKs do not write a CRC alike.
-pub struct Showing<'a> {
-    is_java: bool,
-    records: &'a Bytes,
-    room: usize,
-}
-
-impl<'a> Showing<'a> {
-    pub fn new(language: Language, records: &'a Bytes) -> Self {
-        Self { is_java: language == Language::JAVA, records, room: MAX_INFLATED_LEN }
+        let mut plain = Vec::new();
+        let read = MultiGzDecoder::new(&*self.body).take(limit as u64 + 1).read_to_end(&mut plain);
+        read.map_err(|error| Status::new(Code::MessageCorrupted, error))?;
+        self.body = plain.into();
+        Ok(self.body.len())
     }
 
-    pub fn show(&mut self, record: &Record<'_>, topic: Resource) -> Message {
-        let (body, encoding) = self.body(record);
-        let (kind, checksum) = match self.is_java {
+    /// One of `records`, for one SDK. Only Java's is known to read all of remoting's codecs, and the
+    /// SDKs do not write a CRC alike.
+    pub fn shown(
+        language: Language,
+        records: &Bytes,
+        record: &Record<'_>,
+        topic: Resource,
+    ) -> Self {
+        let (is_java, stored) = (language == Language::JAVA, records.slice_ref(record.body));
+        let (body, encoding) = if record.sys_flag & sys_flag::COMPRESSED == 0 {
+            (stored, Encoding::Identity)
+        } else if !is_java && let Ok(plain) = inflate(&stored, record.sys_flag, MAX_INFLATED_LEN) {
+            (plain.into_owned().into(), Encoding::Identity)
+        } else {
+            // The protocol has this one name for every codec.
+            (stored, Encoding::Gzip)
+        };
+        let (kind, checksum) = match is_java {
             true => (DigestType::Crc32, format!("{:X}", crc32fast::hash(&body))),
             false => (DigestType::Md5, hex::encode_upper(Md5::digest(&body))),
         };
@@ -185,24 +182,5 @@ impl<'a> Showing<'a> {
         }
         message.system.kind = message.kind().unwrap_or(MessageType::Transaction).into();
         message
-    }
-
-    fn body(&mut self, record: &Record<'_>) -> (Bytes, Encoding) {
-        let stored = self.records.slice_ref(record.body);
-        if record.sys_flag & sys_flag::COMPRESSED == 0 {
-            return (stored, Encoding::Identity);
-        }
-        match (!self.is_java).then(|| inflate(record.body, record.sys_flag, self.room)) {
-            Some(Ok(plain)) => {
-                self.room -= plain.len();
-                (plain.into_owned().into(), Encoding::Identity)
-            }
-            // The protocol has this one name for every codec.
-            Some(Err(_)) => {
-                self.room /= 2;
-                (stored, Encoding::Gzip)
-            }
-            None => (stored, Encoding::Gzip),
-        }
     }
 }

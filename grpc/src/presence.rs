@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// One broker that does not answer must not fail an SDK's heartbeat, which gets 3 s.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Presence {
@@ -35,6 +35,8 @@ pub struct Presence {
     pub publishes: BTreeSet<TopicName>,
     pub group: Option<GroupName>,
     pub subscriptions: BTreeMap<TopicName, Filter>,
+    /// The topics that it has received from.
+    pub started: BTreeSet<TopicName>,
 }
 
 impl Filter {
@@ -44,6 +46,10 @@ impl Filter {
 }
 
 impl Presence {
+    pub fn receives(&self, topic: &TopicName, filter: &Filter) -> bool {
+        self.subscriptions.get(topic) == Some(filter) && self.started.contains(topic)
+    }
+
     fn heartbeat(&self, client_id: &str) -> Option<Vec<u8>> {
         let subscription = |(topic, filter): (&TopicName, &Filter)| Subscription {
             topic: topic.to_string(),
@@ -104,8 +110,8 @@ impl Caller {
         let tell_all = async {
             let mut brokers = BTreeMap::new();
             for topic in &topics {
-                let route = self.client.entry.route(topic).await.unwrap_or_default();
-                brokers.extend(route.iter().map(|it| (it.broker_name.clone(), topic)));
+                let Ok(route) = self.client.entry.route(topic).await else { continue };
+                brokers.extend(route.queues.iter().map(|it| (it.broker_name.clone(), topic)));
             }
             let mut calls = Vec::new();
             brokers.into_iter().for_each(|broker| calls.push(tell(broker)));
@@ -124,13 +130,14 @@ impl Caller {
 
     pub async fn farewell(&self, _: proto::Farewell) -> Result<Outcome, Status> {
         let Presence { group, .. } = std::mem::take(&mut *self.client.presence.lock());
+        self.client.farewell.notify_waiters();
         timeout(PATIENCE, self.client.return_loans()).await.ok();
         let request = UnregisterClient {
             client_id: self.client.id.clone(),
             producer_group: None,
             consumer_group: group.map(|it| it.to_string()),
         };
-        // A receive that is still open keeps its line, so closing them is not enough.
+        // A call that is still open keeps its line, so closing them is not enough.
         let (lines, mut calls) = (self.client.lines.take_all(), Vec::new());
         for line in &lines {
             calls.push(self.call(line, (code::UNREGISTER_CLIENT, request.clone(), &[]), PATIENCE));

@@ -1,6 +1,6 @@
 //! Routes and assignments, and what brokers know about a topic or a group.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, GroupSettings, TopicName};
 use apogee_remoting::{
@@ -14,6 +14,7 @@ use apogee_remoting::{
     },
 };
 use bytes::Bytes;
+use tokio::time::timeout;
 
 use crate::{
     caller::Caller,
@@ -33,6 +34,8 @@ const TYPES: [(&str, MessageType); 4] = [
 ];
 /// Each queue of a reply repeats the request's endpoints and topic.
 const MAX_REPLY_LEN: usize = 16 << 20;
+/// With a broker that hangs, when another could answer. An SDK waits 3 s in all.
+const PATIENCE: Duration = Duration::from_millis(600);
 
 impl Caller {
     pub async fn query_route(&self, request: QueryRoute) -> Result<Route, Status> {
@@ -43,7 +46,7 @@ impl Caller {
             None => TYPES.map(|(_, it)| it.into()).into(),
         };
         let count = |it: &RouteQueues| readable(it).max(writable(it)).max(1).cast_signed();
-        let places = route.iter().flat_map(|it| (0..count(it)).map(move |id| (it, id)));
+        let places = route.queues.iter().flat_map(|it| (0..count(it)).map(move |id| (it, id)));
         let mut queues = describe(places, &request.topic, &request.endpoints)?;
         queues.iter_mut().for_each(|queue| queue.accepted.clone_from(&accepted));
         Ok(Route { status: Status::OK, queues })
@@ -55,7 +58,7 @@ impl Caller {
         let route = self.client.entry.route(&topic).await?;
         let is_fifo = self.group(&group, &topic).await?.ordered;
         let ids = |it| if is_fifo { 0..readable(it).cast_signed() } else { -1..0 };
-        let open = route.iter().filter(|it| readable(it) > 0);
+        let open = route.queues.iter().filter(|it| readable(it) > 0);
         let places = open.flat_map(|it| ids(it).map(move |id| (it, id)));
         let queues = describe(places, &request.topic, &request.endpoints)?;
         if queues.is_empty() {
@@ -104,15 +107,16 @@ impl Caller {
         let route = self.client.entry.route(topic).await?;
         let mut brokers = self.client.entry.nearest_first(&route);
         brokers.sort_by_key(|broker| self.client.lines.has_failed_lately(broker));
-        let mut reply =
-            Err(Status::new(Code::TopicNotFound, format_args!("{topic} has no queues")));
+        let ask = |broker| self.ask(Target { topic, broker }, code, header.clone());
+        let last = brokers.pop().ok_or_else(|| {
+            Status::new(Code::TopicNotFound, format_args!("{topic} has no queues"))
+        })?;
         for broker in brokers {
-            reply = self.ask(Target { topic, broker }, code, header.clone()).await;
-            if reply.is_ok() {
-                break;
+            if let Ok(Ok(reply)) = timeout(PATIENCE, ask(broker)).await {
+                return Ok(reply);
             }
         }
-        reply
+        ask(last).await
     }
 }
 

@@ -12,15 +12,18 @@ use apogee_remoting::{
 };
 use bytes::Bytes;
 use futures_util::future::join_all;
-use tokio::{sync::SemaphorePermit, time::Instant};
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, timeout},
+};
 
 use crate::{
     acks::{Handle, Source, invisible_millis},
-    caller::{CALL_LIMIT, Caller},
+    caller::Caller,
     lines::Target,
-    message::Showing,
-    proto::{Code, FilterType, Message, Receive, Received, Status, Time},
-    status::checked,
+    presence::PATIENCE,
+    proto::{Code, Filter, FilterType, Message, Receive, Received, Status, Time},
+    routes::Route,
     wire::Writer,
 };
 
@@ -29,35 +32,67 @@ pub const USUAL_WAIT: Duration = Duration::from_secs(20);
 const MAX_WAIT: Duration = Duration::from_secs(60);
 /// For the reply to reach the client before it gives up.
 const MARGIN: Duration = Duration::from_millis(500);
+/// Past this, no further body is inflated until the client has read on.
+const MAX_UNSENT_LEN: usize = 1 << 20;
+
+/// The records of one pop.
+#[derive(Default)]
+struct Taken<'a> {
+    records: Bytes,
+    /// One for each record, unless the filter rejects it.
+    handles: Vec<Option<String>>,
+    _turn: Option<SemaphorePermit<'a>>,
+}
+
+impl Taken<'_> {
+    fn is_empty(&self) -> bool {
+        self.handles.iter().all(Option::is_none)
+    }
+}
 
 impl Caller {
     pub async fn receive(&self, request: Receive, out: &mut Writer) -> Result<(), Status> {
         let source = Arc::new(Source::new(&request.group, &request.queue.topic)?);
-        let (messages, _turn) = tokio::select! {
+        let taken = tokio::select! {
             taken = self.take(&request, &source) => taken?,
+            () = self.client.farewell.notified() => Taken::default(),
             () = out.cancelled() => return Ok(()),
         };
-        let status = match messages.is_empty() {
+        // To renew what the client never got would hide it for hours.
+        if self.deliver(&request, &taken, out).await.is_some() && request.renews {
+            taken
+                .handles
+                .into_iter()
+                .flatten()
+                .for_each(|it| self.client.loans.add(self, &source, it));
+        }
+        Ok(())
+    }
+
+    async fn deliver(&self, request: &Receive, taken: &Taken<'_>, out: &mut Writer) -> Option<()> {
+        let status = match taken.is_empty() {
             true => Status::new(Code::MessageNotFound, "no new message"),
             false => Status::OK,
         };
         out.push(&Received { status: Some(status), ..Received::default() });
-        for message in messages {
+        for (record, handle) in Records(&taken.records).zip(&taken.handles) {
+            let (Ok(record), Some(_)) = (record, handle) else { continue };
+            let topic = request.queue.topic.clone();
+            let mut message = Message::shown(self.client.language, &taken.records, &record, topic);
+            message.system.receipt_handle.clone_from(handle);
             out.push(&Received { message: Some(message), ..Received::default() });
+            if out.unsent_len() > MAX_UNSENT_LEN {
+                out.flush().await?;
+            }
         }
         let sent_at = Some(Time::from_millis(Timestamp::now().0));
         out.push(&Received { sent_at, ..Received::default() });
-        out.flush().await;
-        Ok(())
+        out.flush().await
     }
 
     /// No pop waits at the broker, so a call that is given up hides no message from others.
-    async fn take(
-        &self,
-        request: &Receive,
-        source: &Arc<Source>,
-    ) -> Result<(Vec<Message>, Option<SemaphorePermit<'_>>), Status> {
-        let (Source { group, topic }, config) = (&**source, &self.client.entry.config);
+    async fn take(&self, request: &Receive, source: &Source) -> Result<Taken<'_>, Status> {
+        let (Source { group, topic }, config) = (source, &self.client.entry.config);
         let wait =
             request.wait.as_ref().map_or(USUAL_WAIT, |it| Duration::from_millis(it.millis()));
         let patience = self.patience.map_or(MAX_WAIT, |it| it.saturating_sub(MARGIN).min(MAX_WAIT));
@@ -67,10 +102,9 @@ impl Caller {
             false => invisible_millis(&request.invisible.clone().unwrap_or_default(), 1)?,
         };
         let ordered = self.group(group, topic).await?.ordered;
-        self.subscribe(source, request).await;
         let route = self.client.entry.route(topic).await?;
-        let broker = match (&*request.queue.broker.name, route.len()) {
-            ("", count @ 1..) => &route[fastrand::usize(..count)].broker_name,
+        let broker = match (&*request.queue.broker.name, route.queues.len()) {
+            ("", count @ 1..) => &route.queues[fastrand::usize(..count)].broker_name,
             (name, _) => name,
         };
         let (target, attempt) = (Target { topic, broker }, request.attempt_id.as_deref());
@@ -90,24 +124,23 @@ impl Caller {
             ordered,
             attempt,
         };
+        if !self.client.presence.lock().receives(topic, &request.filter) {
+            Box::pin(self.subscribe(source, &request.filter, (&route, broker), &pop)).await?;
+        }
         loop {
             let turn = self.client.deliveries.acquire().await.ok();
             let popped = self.ask(target, code::POP, pop.clone()).await?;
-            let messages = self.hand_over(request, source, broker, popped).await?;
+            let taken = Taken { _turn: turn, ..self.sift(request, source, broker, popped).await? };
             let wait = deadline.saturating_duration_since(Instant::now());
-            if !messages.is_empty() || wait.is_zero() {
-                return Ok((messages, turn));
+            if !taken.is_empty() || wait.is_zero() {
+                return Ok(taken);
             }
-            drop(turn);
+            drop(taken);
             let wait_millis = wait.as_millis() as i64 + 1;
             let header = AwaitAvailable { group, topic, queue, wait_millis, ordered, attempt };
-            let (line, limit) = (self.line(target).await?, wait + CALL_LIMIT);
+            let line = self.line(target).await?;
             // After a failover, the next pop finds the master or tells what is wrong.
-            match self
-                .call(&line, (code::AWAIT_AVAILABLE, header, &[]), limit)
-                .await
-                .and_then(checked)
-            {
+            match self.wait(&line, (code::AWAIT_AVAILABLE, header), wait).await {
                 Err(status) if !status.is_outage() => return Err(status),
                 _ => {}
             }
@@ -115,30 +148,41 @@ impl Caller {
     }
 
     /// A consumer may subscribe, or come to this entry point, long before its settings say so.
-    async fn subscribe(&self, Source { group, topic }: &Source, request: &Receive) {
-        let is_new = {
+    ///
+    /// A pop of nothing shows that it may, and gives a new group its start. That goes to all brokers,
+    /// since a simple consumer can take minutes to name the last.
+    async fn subscribe(
+        &self,
+        Source { group, topic }: &Source,
+        filter: &Filter,
+        (route, named): (&Route, &str),
+        pop: &Pop<'_>,
+    ) -> Result<(), Status> {
+        let nothing = Pop { max_messages: 0, queue: -1, attempt: None, ..pop.clone() };
+        let start = |broker| self.ask(Target { topic, broker }, code::POP, nothing.clone());
+        start(named).await?;
+        let others = route.queues.iter().map(|it| &*it.broker_name).filter(|&it| it != named);
+        timeout(PATIENCE, join_all(Vec::from_iter(others.map(start)))).await.ok();
+        {
             let mut presence = self.client.presence.lock();
-            let is_new = presence.subscriptions.get(topic) != Some(&request.filter);
-            if is_new {
-                presence.group = Some(group.clone());
-                presence.subscriptions.insert(topic.clone(), request.filter.clone());
-            }
-            is_new
-        };
-        if is_new {
-            Box::pin(self.announce()).await;
+            presence.group = Some(group.clone());
+            presence.subscriptions.insert(topic.clone(), filter.clone());
+            presence.started.insert(topic.clone());
         }
+        self.announce().await;
+        Ok(())
     }
 
-    async fn hand_over(
+    /// Brokers compare the hashes of tags, and unlike remoting clients, SDKs do not look again.
+    async fn sift(
         &self,
         request: &Receive,
-        source: &Arc<Source>,
+        source: &Source,
         broker: &str,
         popped: Response,
-    ) -> Result<Vec<Message>, Status> {
+    ) -> Result<Taken<'static>, Status> {
         if popped.body.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Taken::default());
         }
         let Popped { popped_at, offsets, .. } = popped.header()?;
         let parts = offsets.iter().flat_map(|it| it.split(';'));
@@ -148,25 +192,17 @@ impl Caller {
             FilterType::Sql => BTreeSet::new(),
             _ => members::tags(&request.filter.expression),
         };
-        let mut showing = Showing::new(self.client.language, &records);
-        let (mut messages, mut unwanted) = (Vec::new(), Vec::new());
+        let (mut handles, mut unwanted) = (Vec::new(), Vec::new());
         for (record, is_retry) in Records(&records).zip(marks) {
             let record = record.map_err(|error| Status::new(Code::InternalServerError, error))?;
-            let handle = Handle::write(&record, popped_at, is_retry, broker);
-            // Brokers compare hashes, and unlike remoting clients, SDKs do not look again.
+            let mut handle = Some(Handle::write(&record, popped_at, is_retry, broker));
             let is_wanted = |tag| tags.iter().any(|it| it.as_bytes() == tag);
             if !tags.is_empty() && !record.properties.get(TAGS).is_some_and(is_wanted) {
-                unwanted.push(handle);
-                continue;
+                unwanted.extend(handle.take());
             }
-            let mut message = showing.show(&record, request.queue.topic.clone());
-            if request.renews {
-                self.client.loans.add(self, source, handle.clone());
-            }
-            message.system.receipt_handle = Some(handle);
-            messages.push(message);
+            handles.push(handle);
         }
         join_all(Vec::from_iter(unwanted.iter().map(|it| self.ack_one(source, it)))).await;
-        Ok(messages)
+        Ok(Taken { records, handles, _turn: None })
     }
 }

@@ -25,6 +25,7 @@ use crate::{
     },
     routes::{Route, writable},
     status::checked,
+    wire,
 };
 
 const MAX_MESSAGES: usize = 1024;
@@ -34,17 +35,26 @@ pub fn transaction_id(half: LogOffset, broker: &str) -> String {
 }
 
 impl Caller {
-    pub async fn send(&self, SendMessages { mut messages }: SendMessages) -> Result<Sent, Status> {
-        let entries = match messages.len() {
-            1 => vec![self.send_one(&Message::decode(messages.remove(0))?).await?],
-            2..=MAX_MESSAGES => {
-                let messages = messages.into_iter().map(Message::decode);
-                Box::pin(self.send_each(&messages.collect::<Result<Vec<_>, _>>()?)).await
+    pub async fn send(&self, SendMessages { messages }: SendMessages) -> Result<Sent, Status> {
+        if !(1..=MAX_MESSAGES).contains(&messages.len()) {
+            let cause = format_args!("a request must have 1 to {MAX_MESSAGES} messages");
+            return Err(Status::new(Code::BadRequest, cause));
+        }
+        let messages = messages.into_iter().map(Message::decode);
+        let (mut messages, entry) = (messages.collect::<Result<Vec<_>, _>>()?, &self.client.entry);
+        let (limit, mut len, mut inflated) = (entry.config.max_body_len, 0, 0);
+        for message in &mut messages {
+            inflated += message.inflate(limit - len)?;
+            len += message.body.len();
+            if len > limit {
+                let cause = format_args!("the bodies have more than maxMessageSize, {limit} bytes");
+                return Err(Status::new(Code::MessageBodyTooLarge, cause));
             }
-            _ => {
-                let cause = format_args!("a request must have 1 to {MAX_MESSAGES} messages");
-                return Err(Status::new(Code::BadRequest, cause));
-            }
+        }
+        let _held = wire::hold(&entry.memory, inflated)?;
+        let entries = match &messages[..] {
+            [one] => vec![self.send_one(one).await?],
+            all => Box::pin(self.send_each(all)).await,
         };
         Ok(Sent { status: Status::of_all(entries.iter().map(|it| &it.status)), entries })
     }
@@ -72,13 +82,12 @@ impl Caller {
     async fn send_one(&self, message: &Message) -> Result<SentEntry, Status> {
         let (topic, kind, client) = (&message.topic.topic()?, message.kind()?, &*self.client);
         let properties = message.stored_properties(topic)?;
-        let body = message.stored_body(client.entry.config.max_body_len)?;
         let route = client.entry.route(topic).await?;
         if let Some(only) = self.message_type(topic).await?.filter(|&only| only != kind) {
             let cause = format_args!("{topic} is for {only:?} messages, and this one is {kind:?}");
             return Err(Status::new(Code::MessagePropertyConflictWithType, cause));
         }
-        // Java names a topic in its settings only minutes after it first sends there.
+        // The topic may have no type, and Java names a new one in its settings only minutes later.
         if kind == MessageType::Transaction
             && client.checks.are_heard()
             && client.presence.lock().publishes.insert(topic.clone())
@@ -105,7 +114,8 @@ impl Caller {
         };
         let sent = async {
             let line = self.line(Target { topic, broker }).await?;
-            let reply = self.call(&line, (code::SEND_SHORT, request, &body), CALL_LIMIT).await?;
+            let reply =
+                self.call(&line, (code::SEND_SHORT, request, &message.body), CALL_LIMIT).await?;
             // Rates, quotas and overload: this has SDKs wait before they try again.
             if reply.code == status::UNAVAILABLE {
                 return Err(Status::new(Code::TooManyRequests, &reply.remark));
@@ -137,8 +147,12 @@ impl Caller {
         let client = &self.client;
         let among = |is_choosy: bool| {
             let is_open = |name: &str| !is_choosy || !client.lines.has_failed_lately(name);
-            let all = route.iter().map(|it| (&*it.broker_name, writable(it)));
-            let open = Vec::from_iter(all.filter(|(name, _)| is_open(name)));
+            let open = if group.is_some() && !route.fixed.is_empty() {
+                Vec::from_iter(route.fixed.iter().map(|(name, count)| (&**name, *count)))
+            } else {
+                let all = route.queues.iter().map(|it| (&*it.broker_name, writable(it)));
+                all.filter(|(name, _)| is_open(name)).collect()
+            };
             let count = open.iter().map(|(_, count)| count).sum();
             let mut place = match group {
                 Some(group) => bucket(group, count),

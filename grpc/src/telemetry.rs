@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::{
+    acks::MAX_INVISIBLE,
     caller::Caller,
     connection::MAX_REQUEST_LEN,
-    message::Showing,
     presence::unknown_client_type,
     proto::{
-        Check, ClientType, Code, Delays, Growth, Metric, Publishing, Resource, RetryPolicy,
-        Settings, Status, Subscription, Telemetry, Time,
+        Check, ClientType, Code, Delays, Growth, Message, Metric, Publishing, Resource,
+        RetryPolicy, Settings, Status, Subscription, Telemetry, Time,
     },
     receive::{MAX_BATCH, USUAL_WAIT},
     send::transaction_id,
@@ -105,7 +105,7 @@ impl Caller {
         let half = Record::parse(bytes).ok()?;
         let full = || Resource { namespace: String::new(), name: half.topic.into() };
         let topic = names.get(half.topic).cloned().unwrap_or_else(full);
-        let message = Showing::new(self.client.language, bytes).show(&half, topic);
+        let message = Message::shown(self.client.language, bytes, &half, topic);
         Some(Check { message, transaction_id: transaction_id(half.log_offset, broker) })
     }
 
@@ -123,8 +123,8 @@ impl Caller {
 
     async fn producer_settings(&self, own: Publishing) -> Result<Settings, Status> {
         for topic in own.topics.iter().filter_map(|it| it.topic().ok()) {
-            // This shows that the topic exists, and that the account may use it.
-            if self.message_type(&topic).await.is_ok() {
+            // Where a topic takes all kinds, a producer that cannot decide would use up the checks.
+            if self.message_type(&topic).await.is_ok_and(|only| only.is_some()) {
                 self.client.presence.lock().publishes.insert(topic);
             }
         }
@@ -170,17 +170,36 @@ impl Caller {
     }
 }
 
+/// Always a list, since Python's SDK reads no other kind. Its last delay repeats.
 fn retry_policy(group: &GroupSettings, usual: &[Duration]) -> RetryPolicy {
-    let (growth, next) = match BackOff::of(group) {
-        Some(BackOff::Exponential { growth: it }) => {
-            let (initial, max) = (Time::from_millis(it.initial), Time::from_millis(it.max));
-            (Some(Growth { initial, max, multiplier: it.multiplier as f32 }), None)
-        }
+    let delays = match BackOff::of(group) {
         Some(BackOff::Customized { list }) if !list.next.is_empty() => {
-            (None, Some(list.next.into_iter().map(Time::from_millis).collect()))
+            list.next.into_iter().map(Duration::from_millis).collect()
         }
-        _ => (None, Some(usual.iter().map(|&delay| delay.into()).collect())),
+        Some(growth @ BackOff::Exponential { .. }) => {
+            let mut all =
+                Vec::from_iter((0..u64::BITS).map(|n| Duration::from_millis(growth.millis(n))));
+            all.dedup();
+            all
+        }
+        _ => usual.to_vec(),
     };
+    // An SDK would repeat a refused delay for ever.
+    let next = delays.into_iter().map(|it| it.min(MAX_INVISIBLE).into()).collect();
     let max_attempts = group.max_retries.max(0).saturating_add(1);
-    RetryPolicy { max_attempts, growth, list: next.map(|next| Delays { next }) }
+    RetryPolicy { max_attempts, growth: None, list: Some(Delays { next }) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_growing_delay_is_listed_up_to_the_longest_that_an_sdk_may_ask_for() {
+        let growth = r#"{"initial":3600000,"max":86400000,"multiplier":5}"#;
+        let policy = format!(r#"{{"type":"EXPONENTIAL","exponentialRetryPolicy":{growth}}}"#);
+        let group = GroupSettings { retry_policy: Some(policy), ..GroupSettings::default() };
+        let delays = retry_policy(&group, &[]).list.unwrap().next;
+        assert_eq!(Vec::from_iter(delays.iter().map(|it| it.seconds / 3600)), [1, 5, 12]);
+    }
 }

@@ -5,6 +5,7 @@ use std::{future::poll_fn, mem};
 use bytes::{Buf, Bytes};
 use h2::{RecvStream, SendStream, server::SendResponse};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use prost::Message;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -16,14 +17,22 @@ pub const MAX_HELD_BYTES: usize = 256 << 20;
 const SMALL_LEN: usize = 16 << 10;
 const PREFIX_LEN: usize = 5;
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 /// gRPC's own status. SDKs look for the outcome in the reply, so this is `Ok` whenever there is one.
-#[derive(Clone, Copy)]
 pub enum Ending {
     Ok,
-    Denied,
-    Unimplemented,
-    Unavailable,
+    Denied(String),
+    Unimplemented(String),
+    Unavailable(String),
+}
+
+/// A share of the memory for large requests. To wait for it would hold up the streams that have
+/// theirs, in the shared window.
+pub fn hold(memory: &Semaphore, len: usize) -> Result<Option<SemaphorePermit<'_>>, Status> {
+    let held = (len > SMALL_LEN).then(|| memory.try_acquire_many(len as u32)).transpose();
+    held.map_err(|_| Status::new(Code::TooManyRequests, "the memory for large requests is used up"))
 }
 
 pub struct Reader<'a> {
@@ -51,12 +60,7 @@ impl<'a> Reader<'a> {
             let cause = format_args!("the request has {len} bytes; the limit is {limit}");
             return Err(Status::new(Code::PayloadTooLarge, cause));
         }
-        if len > SMALL_LEN {
-            // To wait would hold up the streams that have their memory, in the shared window.
-            self.held = Some(self.memory.try_acquire_many(len as u32).map_err(|_| {
-                Status::new(Code::TooManyRequests, "the memory for large requests is used up")
-            })?);
-        }
+        self.held = hold(self.memory, len)?;
         Ok(self.take(len).await?.map(M::decode).transpose()?)
     }
 
@@ -106,20 +110,23 @@ impl Writer {
         message.encode(&mut self.unsent).ok();
     }
 
+    pub fn unsent_len(&self) -> usize {
+        self.unsent.len()
+    }
+
     /// Waits for the client to make room, so that one which reads nothing piles up nothing.
-    pub async fn flush(&mut self) {
+    /// `None` if it has given up.
+    pub async fn flush(&mut self) -> Option<()> {
         let mut unsent = Bytes::from(mem::take(&mut self.unsent));
-        let Some(stream) = self.stream() else { return };
+        let stream = self.stream()?;
         while !unsent.is_empty() {
             stream.reserve_capacity(unsent.len());
             while stream.capacity() == 0 {
-                let Some(Ok(_)) = poll_fn(|cx| stream.poll_capacity(cx)).await else { return };
+                poll_fn(|cx| stream.poll_capacity(cx)).await?.ok()?;
             }
-            let part = unsent.split_to(stream.capacity().min(unsent.len()));
-            if stream.send_data(part, false).is_err() {
-                return;
-            }
+            stream.send_data(unsent.split_to(stream.capacity().min(unsent.len())), false).ok()?;
         }
+        Some(())
     }
 
     /// Resolves when the client gives up on the call.
@@ -133,13 +140,15 @@ impl Writer {
 
     pub async fn end(mut self, ending: Ending) {
         self.flush().await;
-        let number = match ending {
-            Ending::Ok => "0",
-            Ending::Denied => "7",
-            Ending::Unimplemented => "12",
-            Ending::Unavailable => "14",
+        let (number, cause) = match ending {
+            Ending::Ok => ("0", None),
+            Ending::Denied(cause) => ("7", Some(cause)),
+            Ending::Unimplemented(cause) => ("12", Some(cause)),
+            Ending::Unavailable(cause) => ("14", Some(cause)),
         };
-        let trailers = HeaderMap::from_iter([(GRPC_STATUS, HeaderValue::from_static(number))]);
+        let mut trailers = HeaderMap::from_iter([(GRPC_STATUS, HeaderValue::from_static(number))]);
+        let escape = |cause| utf8_percent_encode(&format!("{cause:.500}"), ESCAPED).to_string();
+        trailers.extend(cause.and_then(|it| Some((GRPC_MESSAGE, escape(it).try_into().ok()?))));
         self.stream().map(|stream| stream.send_trailers(trailers));
     }
 

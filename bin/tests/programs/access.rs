@@ -101,6 +101,7 @@ impl User {
             ("key", "k"),
             ("clientID", "c"),
             ("commitOrRollback", "8"),
+            ("tenant", "shop"),
             ("from", "east"),
             ("to", "DefaultCluster"),
         ]);

@@ -45,10 +45,12 @@ impl Session {
             Some(text) => Filter::parse(request.expression_type.unwrap_or_default(), text)?,
         };
         let attempt = request.ordered.then(|| request.attempt.unwrap_or_default());
+        let Translated { is_grpc } = frame.header()?;
         let want = Want {
-            max_messages: request.max_messages.try_into().unwrap_or(0),
+            // The gRPC front door pops nothing to give a group its start.
+            max_messages: request.max_messages.try_into().unwrap_or(0).max((!is_grpc).into()),
             invisible_millis: request.invisible_millis,
-            backs_off: !frame.header::<Translated>()?.is_grpc,
+            backs_off: !is_grpc,
             from_first: request.init_mode == Pop::FROM_FIRST,
             filter: allowed(&parts.config, filter)?,
             ..self.want(request.group, request.topic, request.queue, attempt)?

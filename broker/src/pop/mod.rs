@@ -131,7 +131,7 @@ impl Pops {
         // On all at once: a queue that got its start later would lose what was sent in between.
         sources.iter().try_for_each(|source| self.start(source, want, wait))?;
         let mut loan = Loan { popped_at: Timestamp::now(), ..Loan::default() };
-        let (mut failure, most) = (None, want.max_messages.clamp(1, MAX_MESSAGES));
+        let (mut failure, most) = (None, want.max_messages.min(MAX_MESSAGES));
         // No queue may always come first, or a busy one would starve the others.
         let (after, before) = sources.split_at(fastrand::usize(..sources.len().max(1)));
         for source in before.iter().chain(after) {

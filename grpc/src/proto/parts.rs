@@ -125,7 +125,9 @@ messages! {
 }
 
 impl Time {
+    /// Up to the end of the year 9999, after which SDKs throw.
     pub fn from_millis(millis: u64) -> Self {
+        let millis = millis.min(253_402_300_799_999);
         Self { seconds: (millis / 1000).cast_signed(), nanos: (millis % 1000) as i32 * 1_000_000 }
     }
 

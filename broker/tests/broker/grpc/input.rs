@@ -34,6 +34,8 @@ fn a_bad_message_is_refused_with_its_cause_and_nothing_is_stored() {
         spoil(&mut message);
         assert_eq!(sdk.send(&[message]).status.code(), code, "case {n}");
     }
+    let together = [gzipped(&[0; 600]), gzipped(&[0; 600])];
+    assert_eq!(sdk.send(&together).status.code(), Code::MessageBodyTooLarge);
     assert_eq!(sdk.send(&[]).status.code(), Code::BadRequest);
     assert_eq!(sdk.send(&vec![message("x"); 1025]).status.code(), Code::BadRequest);
     assert_eq!(sdk.send(&[gzipped(b"good")]).status, Status::OK);

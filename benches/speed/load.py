@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, HarnessError, RequestError, ask, client_class_path, grpc_client_class_path, java_command, run_tool
+from harness import (
+    ROOT,
+    HarnessError,
+    RequestError,
+    ask,
+    client_class_path,
+    grpc_client_class_path,
+    java_command,
+    run_tool,
+)
 from speed.rows import GRPC_INVISIBLE_SECONDS, Row, Sample
 
 _JAVA_THREADS = 64

@@ -9,7 +9,12 @@ from pathlib import Path
 
 from harness import ROCKETMQ_VERSION, ROOT
 from speed import chart, failover, meter, regions, report, tenants, timers
-from speed.rows import GRPC_INVISIBLE_SECONDS, POP_INVISIBLE_SECONDS, TIMER_DELAY_SECONDS, WARM_UP_MESSAGES
+from speed.rows import (
+    GRPC_INVISIBLE_SECONDS,
+    POP_INVISIBLE_SECONDS,
+    TIMER_DELAY_SECONDS,
+    WARM_UP_MESSAGES,
+)
 from speed.stages import IDLE_SECONDS, Plan
 from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, PROXY_JVM_FLAGS, Results
 

@@ -147,7 +147,12 @@ class Subject:
 
 @contextmanager
 def start_subject(
-    system: System, config: Config, folder: Path, mqadmin: Path, results: Results, grpc: bool = False
+    system: System,
+    config: Config,
+    folder: Path,
+    mqadmin: Path,
+    results: Results,
+    grpc: bool = False,
 ) -> Iterator[Subject]:
     """A name server and a broker on an empty store, which is deleted afterwards."""
     extra = PATIENT_ROCKETMQ if isinstance(system, RocketMQ) else {}

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use apogee_common::{GroupSettings, TopicName, record::Record};
 use apogee_remoting::{
-    frame::Frame,
+    frame::{Frame, Language},
     protocol::{back_off::BackOff, code},
 };
 use bytes::Bytes;
@@ -155,10 +155,11 @@ impl Caller {
             Code::TopicNotFound | Code::ConsumerGroupNotFound => Ok(Arc::default()),
             _ => Err(status),
         })?;
-        let mut presence = self.client.presence.lock();
+        let (mut presence, usual) =
+            (self.client.presence.lock(), &self.client.entry.config.retry_delays);
         (presence.group, presence.subscriptions) = (Some(group), subscriptions);
         Ok(Settings {
-            retry_policy: Some(retry_policy(&settings, &self.client.entry.config.retry_delays)),
+            retry_policy: Some(retry_policy(&settings, usual, self.client.language)),
             subscription: Some(Subscription {
                 is_fifo: Some(settings.ordered),
                 batch_size: Some(MAX_BATCH),
@@ -170,8 +171,9 @@ impl Caller {
     }
 }
 
-/// Always a list, since Python's SDK reads no other kind. Its last delay repeats.
-fn retry_policy(group: &GroupSettings, usual: &[Duration]) -> RetryPolicy {
+/// Python's SDK reads only a list, whose last delay repeats. Node's reads only a growth, and without
+/// one gives up on a FIFO message at once, so it gets the nearest.
+fn retry_policy(group: &GroupSettings, usual: &[Duration], language: Language) -> RetryPolicy {
     let delays = match BackOff::of(group) {
         Some(BackOff::Customized { list }) if !list.next.is_empty() => {
             list.next.into_iter().map(Duration::from_millis).collect()
@@ -185,9 +187,15 @@ fn retry_policy(group: &GroupSettings, usual: &[Duration]) -> RetryPolicy {
         _ => usual.to_vec(),
     };
     // An SDK would repeat a refused delay for ever.
-    let next = delays.into_iter().map(|it| it.min(MAX_INVISIBLE).into()).collect();
+    let next = Vec::from_iter(delays.into_iter().map(|it| Time::from(it.min(MAX_INVISIBLE))));
     let max_attempts = group.max_retries.max(0).saturating_add(1);
-    RetryPolicy { max_attempts, growth: None, list: Some(Delays { next }) }
+    match (language, &next[..]) {
+        (Language::NODE_JS, [first, .., last] | [first @ last]) => {
+            let growth = Growth { initial: first.clone(), max: last.clone(), multiplier: 2.0 };
+            RetryPolicy { max_attempts, growth: Some(growth), list: None }
+        }
+        _ => RetryPolicy { max_attempts, growth: None, list: Some(Delays { next }) },
+    }
 }
 
 #[cfg(test)]
@@ -199,7 +207,9 @@ mod tests {
         let growth = r#"{"initial":3600000,"max":86400000,"multiplier":5}"#;
         let policy = format!(r#"{{"type":"EXPONENTIAL","exponentialRetryPolicy":{growth}}}"#);
         let group = GroupSettings { retry_policy: Some(policy), ..GroupSettings::default() };
-        let delays = retry_policy(&group, &[]).list.unwrap().next;
+        let delays = retry_policy(&group, &[], Language::JAVA).list.unwrap().next;
         assert_eq!(Vec::from_iter(delays.iter().map(|it| it.seconds / 3600)), [1, 5, 12]);
+        let growth = retry_policy(&group, &[], Language::NODE_JS).growth.unwrap();
+        assert_eq!([growth.initial.seconds, growth.max.seconds], [3600, 12 * 3600]);
     }
 }

@@ -51,6 +51,7 @@ impl Language {
     pub const JAVA: Self = Self(0);
     /// What we send: unlike `RUST`, every client release knows it.
     pub const OTHER: Self = Self(7);
+    pub const NODE_JS: Self = Self(13);
     const NAMES: [&str; 14] = [
         "JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO",
         "PHP", "OMS", "RUST", "NODE_JS",

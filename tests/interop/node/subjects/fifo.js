@@ -22,10 +22,10 @@ exports.eachGroupInOrder = async (env) => {
   }
 };
 
-// The SDK ignores a retry policy that lists its waits, and then gives up after one attempt.
+// With RocketMQ's usual retry policy, which it cannot read, the SDK makes only one attempt.
 exports.aFailureIsSetAside = async (env) => {
   const topic = await env.topic("FIFO");
-  const group = await env.group("-o", "true");
+  const group = await env.group("-o", "true", "-r", "0");
   const producer = await env.producer(topic);
   const send = (body) => producer.send(message(topic, body, { messageGroup: "customer" }));
   const listener = new Listener((it) => it.body.toString() !== "bad");

@@ -42,7 +42,6 @@ exports.afterAShortenedTime = async (env) => {
   equal(again[0].deliveryAttempt, 2);
 };
 
-// The SDK ignores a retry policy that lists its waits, and asks for the message again at once.
 exports.endInDeadLetters = async (env) => {
   const topic = await env.topic("NORMAL");
   const group = await env.group("-r", "1");

@@ -91,3 +91,9 @@ def profile(pid: int, output: Path) -> Iterator[None]:
                 raise HarnessError("perf record ended early")
         finally:
             perf.send_signal(signal.SIGINT)
+
+
+def stolen_and_all_ticks() -> tuple[int, int]:
+    """Of all cores, since the machine started."""
+    ticks = [int(it) for it in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)

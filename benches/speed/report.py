@@ -106,13 +106,15 @@ def failover_table(faults: Sequence[failover.Fault], results: failover.Results) 
 
 
 def tenants_table(outcomes: Sequence[tenants.Outcome]) -> str:
-    lines = [["Flood", "Stored a second", "Other's quiet p99", "With the flood", "Ratio", "Target"]]
+    times = ["Other's quiet p99", "With the flood"]
+    lines = [["Flood", "Stored a second", *times, "Ratio", "Target", "Stolen"]]
     for it in outcomes:
         ratio, limit = it.p99 / it.quiet_p99, tenants.LIMIT_RATIO
         target = f"at most {limit}: {_verdict(ratio <= limit)}"
         times = [f"{_number(micros)} µs" for micros in (it.quiet_p99, it.p99)]
         line = [it.flood.title, _number(it.stored_per_second), *times, f"{ratio:.2f}"]
-        lines.append([*line, target if it.flood.namespace == "limited" else "none"])
+        line.append(target if it.flood.namespace == "limited" else "none")
+        lines.append([*line, f"{it.stolen_percent:.1f} %"])
     return _table(lines)
 
 

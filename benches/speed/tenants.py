@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Cluster, System, run_tool
-from speed import load
+from speed import load, meter
 
 NAME = "flood"
 LIMIT_RATIO = 2
@@ -41,6 +41,8 @@ class Outcome:
     # Of the other tenant, in microseconds.
     quiet_p99: float
     p99: float
+    # The time that a hypervisor withheld during the pairs, in percent of all cores.
+    stolen_percent: float
 
 
 def measure(system: System, mqadmin: Path, runs: int, folder: Path) -> list[Outcome]:
@@ -64,7 +66,9 @@ def method(runs: int) -> str:
 - The other tenant is timed from a send to its receipt by a waiting consumer, for {_SECONDS} s
   without the flood and then for as long with it. Each figure is the median of {runs} such pairs.
 - The rate counts the flood's stored messages over {_SECONDS + 2 * _LEAD_SECONDS} s and until its
-  last reply, so it includes the burst at its start."""
+  last reply, so it includes the burst at its start.
+- "Stolen" is the cores' time that the hypervisor gave to other machines. Above about 1 % it sets
+  the quiet p99, and so flatters the ratio."""
 
 
 class _Tenants:
@@ -78,10 +82,12 @@ class _Tenants:
         self._calm_p99()
 
     def outcome(self, flood: Flood, runs: int) -> Outcome:
+        before = meter.stolen_and_all_ticks()
         samples = [self._sample(flood) for _ in range(runs)]
+        stolen, ticks = (b - a for a, b in zip(before, meter.stolen_and_all_ticks(), strict=True))
         print(f"{flood.title}: {[[round(it) for it in sample] for sample in samples]}")
         rate, quiet, loud = (statistics.median(each) for each in zip(*samples, strict=True))
-        return Outcome(flood, rate, quiet, loud)
+        return Outcome(flood, rate, quiet, loud, 100 * stolen / ticks)
 
     def _sample(self, flood: Flood) -> tuple[float, float, float]:
         quiet = self._calm_p99()

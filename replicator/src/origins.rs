@@ -25,6 +25,10 @@ impl Epochs {
         Serial { epoch: earlier.last().map_or(0, Epoch::tag), offset }
     }
 
+    pub fn tags(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(Epoch::tag)
+    }
+
     /// The first message of a queue that comes after `last`, if this log has its epoch. A receiver
     /// may have more of an epoch than survived here, and the next epoch then has those offsets.
     pub fn after(

@@ -36,7 +36,7 @@ impl<'a> Claimer<'a> {
         let (store, mut claims) = (&self.link.store, Vec::new());
         let held = offsets.start.max(store.span(self.queue).start)..offsets.end;
         if held.start > offsets.start {
-            claims.push(self.before(held.start)?);
+            claims.extend(self.gone(offsets.start..held.start.min(offsets.end), held.start)?);
         }
         match self.is_mixed {
             true => self.add_mixed(held, &mut claims)?,
@@ -58,12 +58,23 @@ impl<'a> Claimer<'a> {
         }
     }
 
-    /// All of ours that have left the queue. Their epochs are known no more.
-    fn before(&self, start: QueueOffset) -> Result<Claim, ReadError> {
+    /// Ours at `offsets`, which lie before the queue's `start`, so that their epochs are known no more.
+    fn gone(
+        &self,
+        offsets: Range<QueueOffset>,
+        start: QueueOffset,
+    ) -> Result<Vec<Claim>, ReadError> {
         let store = &self.link.store;
         let next =
             store.entry(self.queue, start)?.map_or(store.positions().confirmed, |it| it.log_offset);
-        Ok(self.own(Serial::default(), self.epochs.serial(QueueOffset(start.0 - 1), next)))
+        let last = self.epochs.serial(QueueOffset(offsets.end.0 - 1), next);
+        if offsets == (QueueOffset(0)..start) {
+            return Ok(vec![self.own(Serial::default(), last)]);
+        }
+        // A claim that spans epochs would take in the neighbours, which are not consumed.
+        let within =
+            |epoch| self.own(Serial { epoch, offset: offsets.start }, Serial { epoch, ..last });
+        Ok(self.epochs.tags().filter(|&it| it <= last.epoch).map(within).collect())
     }
 
     /// A claim for each epoch.

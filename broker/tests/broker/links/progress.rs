@@ -1,7 +1,7 @@
 //! Groups that move to another cluster.
 
 use apogee_common::QueueId;
-use apogee_remoting::protocol::{offsets::CommitOffset, send::Sent};
+use apogee_remoting::protocol::{offsets::CommitOffset, retries::SendBack, send::Sent};
 
 use super::*;
 use crate::{
@@ -187,6 +187,21 @@ fn a_retry_that_a_group_has_left_behind_holds_the_queue_no_longer_than_the_log()
         wire.min_offset() == 2
     });
     await_progress_from(&mut wire, &mut west.connect());
+    await_left(&west, &["failed"]);
+}
+
+#[test]
+fn a_message_that_awaits_a_retry_is_not_claimed_with_those_that_have_left_the_queue() {
+    let [east, west] = [Region::start("east", 1, &SHORT_RETENTION), Region::start("west", 0, &[])];
+    east.copy_to(&[&west], &format!("{SHARED} retentionTime=0s"));
+    let mut wire = east.connect();
+    wire.commit(0, 0).ok();
+    let ids = ["a", "failed", "c"].map(|body| wire.send(&message(), body).header::<Sent>().id);
+    send_back(&mut wire, &SendBack { delay_level: 18, ..back(ids[1].offset) }).ok();
+    wire.set_policy("replicateSubscriptions=false");
+    wire.commit(0, 3).ok();
+    until(|| wire.min_offset() == 3);
+    wire.set_policy(SHARED);
     await_left(&west, &["failed"]);
 }
 

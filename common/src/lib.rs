@@ -15,6 +15,7 @@ pub use histogram::Histogram;
 pub use message_id::{MessageId, MessageIdError};
 pub use name::{
     ClusterName, GroupName, NameError, NamespaceName, TenantName, TopicName, namespace_of,
+    split_mark,
 };
 pub use position::{LogOffset, QueueId, QueueOffset, Timestamp};
 pub use settings::{GroupSettings, Permission, TopicSettings};

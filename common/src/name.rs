@@ -94,11 +94,17 @@ name!(NamespaceName, "namespace", |_| MAX_OWNER_LEN, b"|_-");
 name!(TenantName, "tenant", |_| MAX_OWNER_LEN, b"|_-");
 name!(ClusterName, "cluster", |_| MAX_TOPIC_LEN, b"|_-.");
 
+/// The mark of a retry or dead-letter topic, which stands before the namespace, and the rest.
+#[inline]
+pub fn split_mark(name: &str) -> (&str, &str) {
+    let split = |mark| Some((mark, name.strip_prefix(mark)?));
+    [RETRY_PREFIX, DEAD_LETTER_PREFIX].into_iter().find_map(split).unwrap_or(("", name))
+}
+
 /// The namespace that a topic or group is in: the prefix that clients add, if there is one.
 #[inline]
 pub fn namespace_of(name: &str) -> &str {
-    let own = [RETRY_PREFIX, DEAD_LETTER_PREFIX].iter().find_map(|it| name.strip_prefix(it));
-    let prefix = own.unwrap_or(name).split_once('%').map(|(prefix, _)| prefix);
+    let prefix = split_mark(name).1.split_once('%').map(|(prefix, _)| prefix);
     prefix.filter(|prefix| !prefix.is_empty()).unwrap_or(DEFAULT)
 }
 

@@ -2,15 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use apogee_common::{GroupName, TopicName};
+use apogee_common::{GroupName, TopicName, split_mark};
 use apogee_remoting::{
-    client::{CallError, Response},
+    client::Response,
     frame::Language,
     header::Header,
     protocol::translated::{TimeProof, Translated},
 };
 use http::HeaderMap;
-use tokio::time;
 
 use crate::{
     client::{Client, Clients},
@@ -83,9 +82,7 @@ impl Caller {
         wait: Duration,
     ) -> Result<Response, Status> {
         let (header, limit) = (self.signed(header), wait + CALL_LIMIT);
-        let call = async { line.connection.start(code, &header, &[]).await?.reply().await };
-        let call =
-            async { time::timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))? };
+        let call = line.connection.call_out_of_turn(code, &header, &[], limit);
         self.client.lines.watch(line, true, call).await.and_then(checked)
     }
 
@@ -155,11 +152,10 @@ impl Resource {
     /// As a remoting client with this namespace would write it.
     fn full_name(&self) -> String {
         let Self { namespace, name } = self;
-        let kind = ["%RETRY%", "%DLQ%"].into_iter().find(|it| name.starts_with(it));
-        let (kind, own) = name.split_at(kind.map_or(0, str::len));
+        let (mark, own) = split_mark(name);
         match own.strip_prefix(namespace) {
             Some(rest) if namespace.is_empty() || rest.starts_with('%') => name.clone(),
-            _ => format!("{kind}{namespace}%{own}"),
+            _ => format!("{mark}{namespace}%{own}"),
         }
     }
 }

@@ -158,7 +158,18 @@ impl Connection {
             let _turn = self.turns.acquire().await;
             self.start(code, header, body).await?.reply().await
         };
-        timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))?
+        within(limit, call).await
+    }
+
+    /// The same, for a request that the server holds. The caller bounds the number of such calls.
+    pub async fn call_out_of_turn<'h>(
+        &self,
+        code: i32,
+        header: &impl Header<'h>,
+        body: &[u8],
+        limit: Duration,
+    ) -> Result<Response, CallError> {
+        within(limit, async { self.start(code, header, body).await?.reply().await }).await
     }
 
     /// Returns once the request has its place in the order of sending. The caller bounds the time,
@@ -231,6 +242,13 @@ impl Drop for Call {
     fn drop(&mut self) {
         self.calls.lock().waiting.remove(&self.opaque);
     }
+}
+
+async fn within(
+    limit: Duration,
+    call: impl Future<Output = Result<Response, CallError>>,
+) -> Result<Response, CallError> {
+    timeout(limit, call).await.map_err(|_| CallError::Timeout(limit))?
 }
 
 async fn run(

@@ -116,7 +116,10 @@ impl Attendance {
             return None;
         }
         if clean().next().is_some() {
-            return preferred();
+            // Or whichever found this controller first would win, whatever its priority.
+            let is_unheard = |it: &Member| self.report_of(roster, it.replica).is_none();
+            return preferred()
+                .filter(|_| !(self.is_new() && roster.in_sync.iter().any(is_unheard)));
         }
         let unclean = || self.candidates(roster).filter(|report| rules.admit(report));
         self.longest_once_all_are_back(roster).or_else(|| unclean().max_by_key(|report| report.tip))

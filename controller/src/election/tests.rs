@@ -89,3 +89,18 @@ fn a_joiner_whose_disk_was_replaced_does_not_become_a_member() {
     assert!(new.replicas.keys().eq(&[1, 3]));
     assert_eq!(new.in_sync, old.in_sync);
 }
+
+#[test]
+fn a_controller_that_has_just_started_hears_all_members_before_it_chooses() {
+    let (mut old, mut attendance) = (roster(), Attendance::default());
+    let preferred = Report { priority: -1, ..report(3, 10, 90) };
+    old.in_sync.insert(preferred.member);
+    old.replicas.insert(3, preferred.replica.clone());
+    let master = |attendance: &Attendance| attendance.decide(Some(&old), Rules::default())?.master;
+    [report(1, 11, 90), report(2, 10, 90)]
+        .into_iter()
+        .for_each(|it| attendance.hear(0, it).unwrap());
+    assert_eq!(master(&attendance), None);
+    attendance.hear(0, preferred.clone()).unwrap();
+    assert_eq!(master(&attendance), Some(preferred.member));
+}

@@ -178,7 +178,11 @@ fn an_offset_names_one_message_after_master_and_controller_die_together() {
     let mut wire = a.connect();
     let at_once = wire.post(code::SEND_SHORT, &message(), b"at once");
     wire.write(&[]);
+    // On a slow machine the controller might give up on `b`, and take `c`.
+    c.uplinks[0].cut();
     cluster.start_controller(0);
+    until(|| b.status().is_master);
+    c.uplinks[0].heal();
     let code = wire.reply(at_once).code;
     cluster.await_set(&[&b, &a, &c]);
     wire.store(&["after"]);

@@ -16,7 +16,7 @@ use crate::{
     Credentials, Field, FileError,
     accounts::{Account, Accounts},
     audit::{self, Throttle},
-    signature::{self, ACCESS_KEY},
+    signature::{self, ACCESS_KEY, NO_WHITE_LIST},
     watch::Watched,
 };
 
@@ -84,8 +84,11 @@ pub struct Caller {
     code: i32,
     /// `None` on the global white list.
     account: Option<Arc<Account>>,
+    may_be_listed: bool,
     is_signed: bool,
     is_admin: bool,
+    /// Whether its refusals are logged.
+    is_audited: bool,
 }
 
 impl Guard {
@@ -101,7 +104,8 @@ impl Guard {
 
     pub fn identify(self: &Arc<Self>, request: &Request<'_>) -> Result<Caller, Denial> {
         let &Request { from, code, ref fields, body } = request;
-        self.admit(from, code, signature::find(fields, ACCESS_KEY), |it| {
+        let may_be_listed = signature::find(fields, NO_WHITE_LIST).is_none();
+        self.admit((from, code), may_be_listed, signature::find(fields, ACCESS_KEY), |it| {
             it.has_signed(fields, body)
         })
     }
@@ -113,7 +117,7 @@ impl Guard {
         access_key: Option<&str>,
         time_and_signature: Option<(&str, &str)>,
     ) -> Result<Caller, Denial> {
-        self.admit(from, code, access_key.map(str::as_bytes), |it| {
+        self.admit((from, code), true, access_key.map(str::as_bytes), |it| {
             time_and_signature.is_some_and(|(time, signature)| it.has_signed_time(time, signature))
         })
     }
@@ -121,21 +125,30 @@ impl Guard {
     /// As in RocketMQ, a white list stands in for the signature and for all permissions.
     fn admit(
         self: &Arc<Self>,
-        from: SocketAddr,
-        code: i32,
+        (from, code): (SocketAddr, i32),
+        may_be_listed: bool,
         key: Option<&[u8]>,
         has_signed: impl FnOnce(&Credentials) -> bool,
     ) -> Result<Caller, Denial> {
         let (is_listed, account) = self.accounts.with(|accounts| {
-            let is_listed = accounts.white_list.contains(from.ip());
+            let is_listed = may_be_listed && accounts.white_list.contains(from.ip());
             (is_listed, key.filter(|_| !is_listed).and_then(|key| accounts.all.get(key).cloned()))
         });
         let guard = self.clone();
-        let caller = Caller { guard, from, code, account, is_signed: false, is_admin: true };
+        let caller = Caller {
+            guard,
+            from,
+            code,
+            account,
+            may_be_listed,
+            is_signed: false,
+            is_admin: true,
+            is_audited: true,
+        };
         match &caller.account {
             None if is_listed => Ok(caller),
             None if key.is_none() => Err(caller.refuse(Denial::Unsigned)),
-            Some(it) if it.white_list.contains(from.ip()) => Ok(caller),
+            Some(it) if may_be_listed && it.white_list.contains(from.ip()) => Ok(caller),
             Some(it) if has_signed(&it.credentials) => {
                 Ok(Caller { is_signed: true, is_admin: it.is_admin, ..caller })
             }
@@ -151,7 +164,13 @@ impl Caller {
         let is_same = |now: &Credentials| {
             signer.is_some_and(|it| ptr::eq(&it.credentials, now) || it.credentials == *now)
         };
-        self.guard.admit(self.from, self.code, self.name().map(str::as_bytes), is_same)
+        let key = self.name().map(str::as_bytes);
+        self.guard.admit((self.from, self.code), self.may_be_listed, key, is_same)
+    }
+
+    /// For choosing what to show, where a "no" refuses nothing.
+    pub fn may(&self, need: Need<'_>) -> bool {
+        Self { is_audited: false, ..self.clone() }.require(need).is_ok()
     }
 
     pub fn require(&self, need: Need<'_>) -> Result<(), Denial> {
@@ -235,7 +254,9 @@ impl Caller {
     }
 
     fn refuse(&self, denial: Denial) -> Denial {
-        if let Some(unlogged) = self.guard.throttle.admit(Instant::now()) {
+        if self.is_audited
+            && let Some(unlogged) = self.guard.throttle.admit(Instant::now())
+        {
             let (account, unlogged) = (self.name(), (unlogged > 0).then_some(unlogged));
             tracing::warn!(target: audit::TARGET, account, from = %self.from, code = self.code, unlogged, "{denial}");
         }

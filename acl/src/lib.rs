@@ -21,5 +21,5 @@ mod yaml;
 pub use edit::{AccountChange, EditError, FileVersion};
 pub use guard::{Caller, Charge, Denial, Guard, Need, Request};
 pub use keyring::Keyring;
-pub use signature::{Credentials, Field};
+pub use signature::{Credentials, Field, NO_WHITE_LIST};
 pub use yaml::FileError;

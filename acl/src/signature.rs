@@ -11,6 +11,8 @@ pub type Field<'a> = (&'a [u8], &'a [u8]);
 
 pub const ACCESS_KEY: &str = "AccessKey";
 pub const SIGNATURE: &str = "Signature";
+/// Ours alone. A program that acts for others adds it, to give up the trust that its host may have.
+pub const NO_WHITE_LIST: &str = "IgnoreWhiteList";
 pub const TOKEN: &str = "SecurityToken";
 /// Go does not sign the first, nor Java up to 4.9.3 the second. Neither grants anything.
 const SOMETIMES_UNSIGNED: [&str; 2] = [TOKEN, "_UNIQUE_KEY_QUERY"];

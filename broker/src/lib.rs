@@ -13,6 +13,7 @@
 //! | `catalog` | Tenants and policies, as the controller has them |
 //! | `limits`, `lifetimes`, `archive` | What policies do: rates and quotas, TTL and retention |
 //! | `links` | Running the replicator, and taking what other clusters send |
+//! | `story` | What has become of one message |
 //! | `traffic`, `probe` | Counts and rates, and the metrics made of them |
 //! | `role` | Master, slave, or in between |
 //! | `front` | Remoting, and relaying it to the master |
@@ -41,6 +42,7 @@ mod retries;
 mod role;
 mod run;
 mod store_options;
+mod story;
 mod throttle;
 mod timers;
 mod topics;

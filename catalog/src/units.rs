@@ -9,7 +9,7 @@ use apogee_common::{
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
 
-const UNLIMITED: &str = "unlimited";
+pub const UNLIMITED: &str = "unlimited";
 const NONE: &str = "none";
 
 /// In the largest unit that loses nothing. The last unit must be 1.

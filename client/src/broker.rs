@@ -18,7 +18,7 @@ use apogee_remoting::{
         },
         pop::SetConsumeMode,
         pull::{Pull, Pulled},
-        replication::{BrokerEpochs, HaStatus},
+        replication::{BrokerEpochs, HaAddress, HaStatus},
         stats::{GetGroupStats, GetTopicStats, GroupStats, TopicStats},
         status::{self, PULL_NO_MATCH, PULL_NOTHING_NEW, PULL_OFFSET_MOVED, SUCCESS},
         topics::{AllTopics, DeleteTopic, GetTopic, TopicConfig, UpdateTopic, UpdateTopics},
@@ -113,6 +113,10 @@ impl<'a> Broker<'a> {
 
     pub async fn ha_status(self) -> Result<HaStatus, Error> {
         self.0.json(code::GET_HA_STATUS, &()).await
+    }
+
+    pub async fn ha_address(self) -> Result<String, Error> {
+        Ok(self.0.fields::<HaAddress>(code::GET_HA_ADDRESS, &()).await?.address)
     }
 
     pub async fn epochs(self) -> Result<BrokerEpochs, Error> {

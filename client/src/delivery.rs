@@ -5,11 +5,13 @@ use apogee_common::{MessageId, Timestamp};
 use apogee_remoting::protocol::{
     code,
     retries::{Count, DeadLetters, Holes, ListHoles, SelectDeadLetters, SkipMessages},
+    status,
+    story::{Explain, Story},
     timers::{ListTimers, PendingTimers, Recall, RecallHandle, Reschedule, Rescheduled},
     transactions::{ListTransactions, OpenTransactions, SettleTransaction},
 };
 
-use crate::{Broker, Error};
+use crate::{Broker, Error, server::none_if};
 
 impl Broker<'_> {
     pub async fn timers(self, request: &ListTimers) -> Result<PendingTimers, Error> {
@@ -46,6 +48,11 @@ impl Broker<'_> {
     /// Returns how many went back to the group.
     pub async fn replay(self, request: &SelectDeadLetters) -> Result<u64, Error> {
         Ok(self.0.fields::<Count>(code::REPLAY_DEAD_LETTERS, request).await?.count)
+    }
+
+    /// `None` if this broker has no such message.
+    pub async fn explain(self, request: &Explain) -> Result<Option<Story>, Error> {
+        none_if(status::NOT_FOUND, self.0.json(code::EXPLAIN, request).await)
     }
 
     pub async fn holes(self, request: &ListHoles) -> Result<Holes, Error> {

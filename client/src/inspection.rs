@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use apogee_common::TopicName;
+use apogee_remoting::json;
 use apogee_remoting::protocol::{
     code,
     lookup::{GetQueueEntries, QueueEntries},
-    members::{AllProducers, ClientConnection, GetProducers, Producers},
+    members::{AllProducers, CheckFilter, ClientConnection, GetProducers, Producers, Subscription},
     resources::Resources,
     route::TopicList,
     running::{ConsumeDirectly, Consumed, GetRunningInfo, RunningInfo},
@@ -59,6 +61,17 @@ impl Broker<'_> {
                 .unwrap_or_default();
         // RocketMQ's longer windows stay empty until they have been sampled twice.
         Ok((minute.tps, day.sum.max(hour.sum).max(minute.sum)))
+    }
+
+    /// A request that changes nothing, and that every account may make.
+    pub async fn knock(self) -> Result<(), Error> {
+        let subscription = Subscription {
+            topic: TopicName::TEMPLATE.into(),
+            expression: "*".into(),
+            expression_type: Some("TAG".into()),
+            version: 0,
+        };
+        self.0.order(code::CHECK_FILTER, &(), &json::to_vec(&CheckFilter { subscription })).await
     }
 
     pub async fn built_in_topics(self) -> Result<BTreeSet<String>, Error> {

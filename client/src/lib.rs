@@ -21,6 +21,7 @@ mod server;
 mod signing;
 
 pub use accounts::AccessFiles;
+pub use apogee_acl::Credentials;
 pub use broker::{Broker, PullOutcome};
 pub use client::Client;
 pub use controller::Controller;
@@ -30,4 +31,4 @@ pub use message::{Message, Stored};
 pub use name_server::NameServer;
 pub use producer::{PRODUCER_GROUP, Receipt, SendStatus};
 pub use registrar::{Listing, Registrar, RegistrarConfig, TopicTable};
-pub use signing::{DialerError, server_dialer, tool_dialer};
+pub use signing::{DialerError, dialer_for, server_dialer, tool_dialer};

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use apogee_acl::{FileError, Keyring};
+use apogee_acl::{Credentials, FileError, Keyring, NO_WHITE_LIST};
 use apogee_common::config::{ConfigError, Sources, Warning, rocketmq_home, tls::TlsConfig};
 use apogee_remoting::Dialer;
 
@@ -27,6 +27,15 @@ pub fn tool_dialer() -> Result<(Dialer, Vec<Warning>), DialerError> {
     let mut sources = Sources::of_process(None)?;
     let dialer = signing(&rocketmq_home())?.with_tls(&sources.settings()?)?;
     Ok((dialer, sources.tls_warnings()))
+}
+
+/// For a program that acts for someone else: as this account or as nobody, and never as its host.
+pub fn dialer_for(account: Option<Credentials>, own: &Dialer) -> Dialer {
+    own.clone().with_signer(Arc::new(move |fields, body| {
+        let all = [fields, &[(NO_WHITE_LIST.as_bytes(), b"true")]].concat();
+        let signed = account.iter().flat_map(|account| account.sign(&all, body));
+        signed.chain([(NO_WHITE_LIST, "true".into())]).collect()
+    }))
 }
 
 /// A server without access control may have no use for the file, so a faulty one does not stop it.

@@ -181,6 +181,11 @@ impl GroupName {
     /// The group that every broker has for tools to read with.
     pub const TOOLS: &str = "TOOLS_CONSUMER";
 
+    /// RocketMQ's tools consume as these, also where groups are not created automatically.
+    pub fn is_built_in(&self) -> bool {
+        [Self::TOOLS, "SELF_TEST_C_GROUP"].contains(&self.as_str())
+    }
+
     /// A name under which the broker keeps a place in queues for itself. No client may use one.
     /// `purpose` may hold a [`ClusterName`], and a few words beside it.
     pub fn system(purpose: fmt::Arguments<'_>) -> Self {

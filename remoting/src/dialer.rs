@@ -29,6 +29,11 @@ impl Dialer {
         Self { signer: Some(signer), tls: None }
     }
 
+    /// It encrypts as before.
+    pub fn with_signer(self, signer: Arc<Signer>) -> Self {
+        Self { signer: Some(signer), ..self }
+    }
+
     /// It encrypts if the config says so.
     pub fn with_tls(self, config: &TlsConfig) -> Result<Self, ConfigError> {
         Ok(Self { tls: config.dials().then(|| Connector::new(config)).transpose()?, ..self })

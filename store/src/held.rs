@@ -9,13 +9,13 @@
 //! in order.
 
 use apogee_common::{
-    LogOffset, TopicName,
+    LogOffset, Timestamp, TopicName,
     properties::{self, Properties},
     record::Record,
 };
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
-use crate::{Change, Entry, Origin, Timer, state::UnknownRecord};
+use crate::{Change, Entry, Origin, Timer, TimerKey, state::UnknownRecord};
 
 /// A list of changes, in `postcard`'s encoding and then Base64.
 const CHANGES: &[u8] = b"__APOGEE_STEP";
@@ -69,6 +69,14 @@ pub(crate) fn may_carry(record: &Record<'_>) -> bool {
 #[inline]
 pub fn carried(record: &Record<'_>) -> Vec<Change> {
     may_carry(record).then(|| changes_in(record.properties).ok()).flatten().unwrap_or_default()
+}
+
+/// The time that a held record was first given, or at which the timer of a copy was due.
+pub fn due_of(record: &Record<'_>) -> Option<Timestamp> {
+    changes_in(record.properties).ok()?.into_iter().find_map(|change| match change {
+        Change::Schedule { due, .. } | Change::PassTimers(TimerKey { due, .. }) => Some(due),
+        _ => None,
+    })
 }
 
 /// `None` for a message that is known by its place in its queue here.

@@ -47,7 +47,7 @@ pub use bundles::{Archive, BundleName};
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, ReplicateError, TruncateError, WriteError};
 pub use figures::Retained;
-pub use held::{Located, carried, held_for, origin_of};
+pub use held::{Located, carried, due_of, held_for, origin_of};
 pub use lookup::KeyQuery;
 pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
 pub use orphans::Strays;

@@ -29,6 +29,7 @@ mod replicas;
 mod retries;
 mod routes;
 mod sending;
+mod story;
 mod tenants;
 mod text;
 mod timers;
@@ -40,10 +41,11 @@ mod upkeep;
 
 use std::{ffi::OsString, io, path::PathBuf, time::Duration};
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
+pub use completions::Completions;
 use futures_util::future::LocalBoxFuture;
-use output::Output;
-pub use text::printable;
+pub use output::Output;
+pub use text::{Text, printable};
 
 use crate::{
     bench,
@@ -62,6 +64,9 @@ pub enum Error {
     Print(#[from] io::Error),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
+    /// Of a command that the program has added.
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error>),
     #[error("{0}")]
     Usage(&'static str),
     #[error("the consumer did not take the message")]
@@ -222,6 +227,8 @@ commands! {
     QueryMsgByUniqueKey(lookup::ByUniqueKey) => run,
     /// Print the message at an offset of a queue
     QueryMsgByOffset(lookup::ByOffset) => run,
+    /// Tell where a message is, and what each group has done with it
+    ExplainMessage(story::Explain) => run,
     /// Show who sent a message, and who consumed it
     QueryMsgTraceById(traces::ById) => run,
     /// Withdraw a broker from producers' routes
@@ -287,8 +294,6 @@ commands! {
     FindOrphans(catalog::FindOrphans) => run,
     /// Load a cluster and report rates and latency percentiles
     Bench(bench::Args) => run,
-    /// Print a script that completes commands and flags in a shell
-    Completions(completions::Completions) => run,
 }
 
 // A command's own flags, and those that all have.
@@ -310,7 +315,7 @@ pub struct On<F: clap::Args> {
 
 impl<F: clap::Args + 'static> On<F> {
     /// Boxed, so that the stack need not have room for every command at once.
-    fn start<'a>(
+    pub fn start<'a>(
         self,
         to: &'a mut dyn io::Write,
         command: impl AsyncFnOnce(F, &Admin, &mut Output<'_>) -> Result<(), Error> + 'a,
@@ -334,21 +339,25 @@ impl bench::Args {
     }
 }
 
-impl Command {
-    /// Like RocketMQ's `mqadmin`, it takes the command's name in any letter case.
-    pub fn from_args(args: impl IntoIterator<Item: Into<OsString>>) -> Result<Self, clap::Error> {
-        let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-        let all = Self::command();
-        if let Some(given) = args.get_mut(1)
-            && let Some(known) =
-                all.get_subcommands().find(|c| given.eq_ignore_ascii_case(c.get_name()))
-        {
-            *given = known.get_name().into();
-            if matches!(known.get_name(), "electMaster" | "cleanBrokerMetadata") {
-                args.iter_mut().for_each(spell_out_broker_name);
-            }
+/// Reads a [`Command`], or more. Like RocketMQ's `mqadmin`, it takes its name in any letter case.
+pub fn parse<P: Parser>(args: impl IntoIterator<Item: Into<OsString>>) -> Result<P, clap::Error> {
+    let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let all = P::command();
+    if let Some(given) = args.get_mut(1)
+        && let Some(known) =
+            all.get_subcommands().find(|c| given.eq_ignore_ascii_case(c.get_name()))
+    {
+        *given = known.get_name().into();
+        if matches!(known.get_name(), "electMaster" | "cleanBrokerMetadata") {
+            args.iter_mut().for_each(spell_out_broker_name);
         }
-        Self::try_parse_from(args)
+    }
+    P::try_parse_from(args)
+}
+
+impl Command {
+    pub fn from_args(args: impl IntoIterator<Item: Into<OsString>>) -> Result<Self, clap::Error> {
+        parse(args)
     }
 }
 
@@ -362,5 +371,5 @@ fn spell_out_broker_name(arg: &mut OsString) {
 
 #[test]
 fn no_two_flags_clash() {
-    Command::command().debug_assert();
+    <Command as clap::CommandFactory>::command().debug_assert();
 }

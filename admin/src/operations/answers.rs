@@ -1,6 +1,9 @@
 //! What several servers answered, and the forms in which that is serialised.
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Deref,
+};
 
 use apogee_remoting::protocol::MessageQueue;
 use futures_util::future::join_all;
@@ -24,6 +27,14 @@ impl<T> Partial<T> {
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Partial<U> {
         Partial { value: change(self.value), failures: self.failures }
     }
+
+    /// Fails if there are failures and nothing else, so that those do not read as "there is none".
+    pub fn unless_none(self, is_none: impl FnOnce(&T) -> bool) -> Result<Self, Error> {
+        match is_none(&self.value) && !self.failures.is_empty() {
+            true => Err(Error::Several(self.failures.0)),
+            false => Ok(self),
+        }
+    }
 }
 
 #[must_use]
@@ -44,6 +55,11 @@ impl Failures {
     /// Returns the value, or keeps the error.
     pub fn note<T>(&mut self, outcome: Result<T, impl Into<Error>>) -> Option<T> {
         outcome.map_err(|error| self.0.push(error.into())).ok()
+    }
+
+    /// Each cause once.
+    pub fn causes(&self) -> BTreeSet<String> {
+        self.0.iter().map(Error::to_string).collect()
     }
 
     pub fn check(self) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use apogee_client::{Broker, Upkeep};
 use apogee_remoting::protocol::{
     replication::{BrokerEpochs, HaStatus},
-    route::MASTER_ID,
+    route::{BrokerGroup, MASTER_ID},
 };
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -149,6 +149,14 @@ impl Admin {
         Ok(gather(calls).await.map(Named))
     }
 
+    pub(super) async fn broker_named(&self, name: &str) -> Result<BrokerGroup, Error> {
+        let group = self.client.clusters().await?.brokers.remove(name);
+        group.ok_or_else(|| Error::NoBroker {
+            name_server: "the name server".into(),
+            broker: name.into(),
+        })
+    }
+
     /// A master that is missing has an error in its place.
     async fn addresses(&self, scope: &Scope) -> Result<Vec<Result<String, Error>>, Error> {
         Ok(match scope {
@@ -172,13 +180,17 @@ impl Admin {
                 members.filter(|(id, _)| *id != MASTER_ID).map(|(_, at)| Ok(at)).collect()
             }
             Scope::Named(name) => {
-                let group = self.client.clusters().await?.brokers.remove(name);
-                let group = group.ok_or_else(|| Error::NoBroker {
-                    name_server: "the name server".into(),
-                    broker: name.clone(),
-                })?;
-                group.addresses.into_values().map(Ok).collect()
+                self.broker_named(name).await?.addresses.into_values().map(Ok).collect()
             }
         })
     }
+}
+
+/// The items of a key in a server's config.
+pub(super) fn listed<'a>(
+    config: &'a BTreeMap<String, String>,
+    key: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let items = config.get(key).into_iter().flat_map(|value| value.split(';'));
+    items.map(str::trim).filter(|item| !item.is_empty())
 }

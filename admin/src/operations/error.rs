@@ -4,6 +4,7 @@ use std::{fmt, io, path::PathBuf};
 
 use apogee_catalog::CatalogError;
 use apogee_common::{GroupName, NamespaceName, TenantName, TopicName};
+use apogee_remoting::protocol::status;
 
 use super::MAX_LISTED;
 
@@ -25,6 +26,10 @@ pub enum Error {
     NotControlled(Vec<String>),
     #[error("{name_server} knows no broker {broker:?}")]
     NoBroker { name_server: String, broker: String },
+    #[error("{0} has fixed roles; only a controller can switch its master")]
+    FixedRoles(String),
+    #[error("the name server knows the clusters {0:?}; name one")]
+    WhichCluster(Vec<String>),
     #[error("the name server knows no broker")]
     NoBrokers,
     #[error("the topic {0} has no readable queue that fits")]
@@ -111,6 +116,21 @@ pub enum Error {
     Name(#[from] apogee_common::NameError),
     #[error("{}", summary(.0))]
     Several(Vec<Self>),
+}
+
+impl Error {
+    /// Whether a server's access control refused. RocketMQ 4 has no code for that.
+    pub fn is_denial(&self) -> bool {
+        match self {
+            Self::Client(error) => {
+                error.code() == Some(status::NO_PERMISSION)
+                    || error.code() == Some(status::SYSTEM_ERROR)
+                        && error.to_string().contains("AclException")
+            }
+            Self::Several(errors) => errors.iter().any(Self::is_denial),
+            _ => false,
+        }
+    }
 }
 
 /// Work on many topics meets a dead broker many times.

@@ -70,15 +70,7 @@ impl Admin {
         topic: &TopicName,
         cluster: Option<&str>,
     ) -> Result<Partial<Vec<Stored>>, Error> {
-        let query = KeyQuery {
-            topic: topic.clone(),
-            cluster: cluster.map(Into::into),
-            key: id.into(),
-            unique: true,
-            from_time: None,
-            to_time: None,
-            max_messages: MAX_COPIES,
-        };
+        let query = KeyQuery { cluster: cluster.map(Into::into), ..KeyQuery::unique(topic, id) };
         self.find_by_key(&query).await
     }
 
@@ -135,15 +127,7 @@ impl Admin {
 
     /// The newest messages with the key, oldest first. There is at least one.
     pub async fn find_by_key(&self, query: &KeyQuery) -> Result<Partial<Vec<Stored>>, Error> {
-        let request = FindByKey {
-            topic: query.topic.clone(),
-            key: query.key.clone(),
-            max_messages: query.max_messages.into(),
-            from_millis: query.from_time.map_or(0, |time| time.0.cast_signed()),
-            to_millis: query.to_time.map_or(i64::MAX, |time| time.0.cast_signed()),
-            unique: query.unique,
-            index: Some(if query.unique { "U" } else { "K" }.into()),
-        };
+        let request = query.request();
         let groups = self.brokers_of(&query.topic, query.cluster.as_deref()).await?;
         let calls = groups
             .iter()
@@ -244,6 +228,31 @@ impl Admin {
 }
 
 impl KeyQuery {
+    pub(super) fn unique(topic: &TopicName, id: &str) -> Self {
+        let (topic, key, max_messages) = (topic.clone(), id.into(), MAX_COPIES);
+        Self {
+            topic,
+            cluster: None,
+            key,
+            unique: true,
+            from_time: None,
+            to_time: None,
+            max_messages,
+        }
+    }
+
+    pub(super) fn request(&self) -> FindByKey {
+        FindByKey {
+            topic: self.topic.clone(),
+            key: self.key.clone(),
+            max_messages: self.max_messages.into(),
+            from_millis: self.from_time.map_or(0, |time| time.0.cast_signed()),
+            to_millis: self.to_time.map_or(i64::MAX, |time| time.0.cast_signed()),
+            unique: self.unique,
+            index: Some(if self.unique { "U" } else { "K" }.into()),
+        }
+    }
+
     /// An index holds hashes, and RocketMQ's only whole seconds.
     fn matches(&self, message: &Stored) -> bool {
         let record = message.record();

@@ -151,6 +151,24 @@ impl Reader<'_> {
         None
     }
 
+    /// Moves to the last `count` selected messages of a queue, and to none before `from_time`.
+    pub(super) async fn open_end_of(
+        &mut self,
+        queue: &MessageQueue,
+        from_time: Option<Timestamp>,
+        count: u64,
+    ) {
+        self.selection.from_time = from_time;
+        self.open = None;
+        if self.queues.contains(queue) {
+            let range = self.range(queue).await;
+            self.open = self.unless_failed(queue, range).map(|range| {
+                let start = range.start.max(QueueOffset(range.end.0.saturating_sub(count)));
+                (queue.clone(), start..range.end, start)
+            });
+        }
+    }
+
     /// Some more messages of that queue, or None at its end.
     pub async fn next_messages(&mut self) -> Option<Vec<Stored>> {
         loop {

@@ -1,11 +1,14 @@
 //! Operations on a cluster, as methods of [`Admin`]. What they return can be serialised.
 
 mod accounts;
+mod amending;
 mod answers;
 mod brokers;
+mod browsing;
 mod catalog;
 mod clients;
 mod controllers;
+mod diagnosis;
 mod doctor;
 mod error;
 mod export;
@@ -17,10 +20,12 @@ mod messages;
 mod name_servers;
 mod offsets;
 mod orphans;
+mod overview;
 mod policies;
 mod progress;
 mod retries;
 mod sending;
+mod story;
 mod tenants;
 mod timers;
 mod topics;
@@ -30,18 +35,23 @@ mod transactions;
 
 use std::time::Duration;
 
+pub use accounts::Admission;
+pub use amending::{GroupAmendment, TopicAmendment};
 use answers::gather;
 pub use answers::{Answers, Changed, Failures, Named, Partial};
 use apogee_client::{Broker, Client};
 use apogee_common::TopicName;
+use apogee_remoting::Dialer;
 use apogee_remoting::protocol::{
     route::{BrokerGroup, Route},
     status,
 };
 pub use brokers::{BrokerConfig, BrokerReport, Scope};
+pub use browsing::{Search, TopicDetail, TopicKind, TopicRow};
 pub use catalog::{Applied, Snapshot};
 pub use clients::{MemberStatus, Membership};
 pub use controllers::Controllers;
+pub use diagnosis::{Blockage, Diagnosis, Reason};
 pub use doctor::{Finding, Severity, Thresholds};
 pub use error::{Error, Suggestion};
 pub use export::{Configs, Metadata, MetadataParts};
@@ -53,9 +63,11 @@ pub use masters::{Listing, MAX_LISTED};
 pub use messages::{MessageView, Reader, Selection};
 pub use offsets::Position;
 pub use orphans::{Cleaning, Found};
+pub use overview::{GroupOverview, Load, ReplicaOverview, Vitals};
 pub use policies::{Level, SchemaVersion};
 pub use progress::{GroupProgress, GroupReport, GroupSummary, Oldest, Owner, in_flight, lag};
 pub use sending::{Probe, Probes, Sent};
+pub use story::Explanation;
 pub use tenants::{Removed, TenantChange};
 pub use timers::TimerChange;
 pub use topics::{PermissionChange, TopicStatus, TopicUse};
@@ -80,6 +92,7 @@ pub struct Progress {
 
 pub struct Admin {
     client: Client,
+    limit: Duration,
     watcher: Box<dyn Fn(Progress) + Send + Sync>,
 }
 
@@ -87,15 +100,22 @@ impl Admin {
     /// `limit` bounds each connect and each call.
     pub fn new(name_servers: Vec<String>, limit: Duration) -> Self {
         let client = Client::new(name_servers, limit).shunning_the_silent(limit * SILENCE_LIMITS);
-        Self { client, watcher: Box::new(|_| {}) }
+        Self { client, limit, watcher: Box::new(|_| {}) }
     }
 
     pub fn watched_by(self, watcher: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { watcher: Box::new(watcher), ..self }
     }
 
-    pub fn with_dialer(self, dialer: apogee_remoting::Dialer) -> Self {
+    pub fn with_dialer(self, dialer: Dialer) -> Self {
         Self { client: self.client.with_dialer(dialer), ..self }
+    }
+
+    /// For the same cluster, with no connection or memory of silent servers in common.
+    pub fn fork(&self, dialer: Dialer) -> Self {
+        let servers = self.client.name_servers().unwrap_or_default();
+        Self::new(servers.iter().map(|it| it.address().into()).collect(), self.limit)
+            .with_dialer(dialer)
     }
 
     /// For what takes a single call: routes, topic lists, sends.

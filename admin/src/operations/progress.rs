@@ -7,12 +7,12 @@ use apogee_remoting::protocol::{
     MessageQueue,
     members::{ConsumeType, Consumers, MessageModel},
     route::BrokerGroup,
-    stats::QueueProgress,
+    stats::{AckTimes, QueueProgress},
     status,
 };
 use serde::Serialize;
 
-use super::{Admin, Error, Partial, TOOLS_GROUP, answers::by_queue, gather};
+use super::{Admin, Error, MemberStatus, Partial, TOOLS_GROUP, answers::by_queue, gather};
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +27,7 @@ pub struct GroupReport {
     /// How many `ttl` and eviction have taken from it since the brokers started.
     pub expired: u64,
     pub evicted: u64,
+    pub ack_times: Vec<AckTimes>,
     /// What each broker that has members of the group knows of them, by broker name.
     pub consumers: BTreeMap<String, Consumers>,
     #[serde(skip)]
@@ -89,6 +90,16 @@ pub enum Oldest {
     },
 }
 
+impl Oldest {
+    /// Its id, and when it was stored.
+    pub(super) fn read(&self) -> Option<(&str, Timestamp)> {
+        match self {
+            Self::Read { msg_id, stored_at, .. } => Some((msg_id, *stored_at)),
+            Self::Unreadable { .. } => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSummary {
@@ -103,7 +114,7 @@ pub struct GroupSummary {
 }
 
 impl GroupSummary {
-    fn new(group: GroupName, report: &GroupReport) -> Self {
+    pub(super) fn new(group: GroupName, report: &GroupReport) -> Self {
         let members = report.consumers.values().flat_map(|view| &view.connections);
         let view = report.consumers.values().next();
         Self {
@@ -132,16 +143,27 @@ impl Admin {
         }
         let Partial { value: report, mut failures } =
             self.group_report(group, topic, cluster).await?;
-        let mut owners = BTreeMap::new();
-        if ask_members {
-            let members = self.ask_members(group, &report, None, false).await;
-            for member in failures.take(members) {
-                let owner = Owner { client_id: member.client_id };
-                owners.extend(member.pulled.into_keys().map(|queue| (queue, owner.clone())));
-            }
-        }
+        let owners = match ask_members {
+            true => failures.take(self.owners(group, &report, None).await),
+            false => BTreeMap::new(),
+        };
         let oldest = self.oldest_unfinished(&report).await;
         Ok(Partial { value: GroupProgress { report, oldest, owners }, failures })
+    }
+
+    /// The queues that all members pull, or the one with this client id.
+    pub(super) async fn owners(
+        &self,
+        group: &GroupName,
+        report: &GroupReport,
+        only: Option<&str>,
+    ) -> Partial<BTreeMap<MessageQueue, Owner>> {
+        let owned = |member: MemberStatus| {
+            let owner = Owner { client_id: member.client_id };
+            member.pulled.into_keys().map(move |queue| (queue, owner.clone()))
+        };
+        let members = self.ask_members(group, report, only, false).await;
+        members.map(|all| all.into_iter().flat_map(owned).collect())
     }
 
     /// Of all groups, or of those that consume the topic.
@@ -164,7 +186,7 @@ impl Admin {
             .map(|all| all.into_iter().filter_map(summary).collect()))
     }
 
-    pub(super) async fn group_reports(
+    pub async fn group_reports(
         &self,
         cluster: Option<&str>,
     ) -> Result<Partial<Vec<(GroupName, GroupReport)>>, Error> {
@@ -199,7 +221,7 @@ impl Admin {
     }
 
     /// None for a group that has never consumed.
-    async fn report_if_any(
+    pub(super) async fn report_if_any(
         &self,
         group: &GroupName,
         topic: Option<&TopicName>,
@@ -233,6 +255,7 @@ impl Admin {
             report.pulls_per_second += stats.pulls_per_second;
             report.expired = report.expired.saturating_add(stats.expired);
             report.evicted = report.evicted.saturating_add(stats.evicted);
+            AckTimes::add(&mut report.ack_times, stats.ack_times);
             report.consumers.extend(consumers.map(|consumers| (broker_name, consumers)));
         }
         let exists = known || !report.queues.is_empty() || !report.consumers.is_empty();

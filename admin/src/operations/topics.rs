@@ -124,12 +124,7 @@ impl Admin {
             let master = self.master(group)?;
             // The route would not do: it lacks `order`, and its permission may be masked.
             let old = master.topic(topic).await?;
-            let settings = TopicSettings {
-                write_queues: old.write_queues,
-                sys_flag: old.sys_flag,
-                ordered: old.ordered,
-                ..TopicSettings::new(old.read_queues, permission)
-            };
+            let settings = TopicSettings { permission, ..old.without_attributes() };
             master.update_topic(&UpdateTopic::new(topic.clone(), &settings)).await?;
             let config = TopicConfig::new(topic, &settings);
             Ok((master.address().into(), PermissionChange { old: old.permission, config }))

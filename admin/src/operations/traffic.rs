@@ -6,7 +6,7 @@ use apogee_common::{GroupName, TopicName};
 use apogee_remoting::protocol::route::BrokerGroup;
 use serde::Serialize;
 
-use super::{Admin, Error, Failures, Partial, gather, lag};
+use super::{Admin, Error, Failures, Partial, gather};
 
 /// The rate of the last minute, and the count of the last 24 hours.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -53,15 +53,8 @@ impl Admin {
         for group in BTreeSet::from_iter(uses.into_iter().flat_map(|it| it.groups)) {
             let delivered =
                 self.flow(&holders, "GROUP_GET_NUMS", &format!("{topic}@{group}")).await;
-            let calls = holders
-                .iter()
-                .map(async |it| Ok(self.readable(it)?.group_stats(&group, Some(&topic)).await?));
-            let stats = failures.take(gather(calls).await);
-            let lag = stats
-                .iter()
-                .flat_map(|it| it.queues.values())
-                .map(lag)
-                .fold(0, u64::saturating_add);
+            let used = failures.take(self.use_of(&topic, group.clone(), &holders).await);
+            let lag = used.map_or(0, |it| it.lag);
             groups.push(GroupTraffic { group, delivered: failures.take(delivered), lag });
         }
         Ok(Partial { value: Traffic { topic, sent, groups }, failures })

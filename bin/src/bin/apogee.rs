@@ -1,24 +1,22 @@
-use std::{
-    env,
-    net::Ipv4Addr,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{env, net::Ipv4Addr, path::PathBuf, process::ExitCode, time::Duration};
 
 use apogee::{Outcome, Setup, StopSignals};
+use apogee_admin::operations::Admin;
 use apogee_broker::{Broker, OpenError, StartError, config::BrokerConfig};
+use apogee_console::{Console, ConsoleConfig};
 use apogee_controller::{Controller, ControllerConfig, Node, StoreError};
 use apogee_monitor::{MetricsConfig, Monitor};
 use apogee_namesrv::{NameServer, NameServerConfig};
+use apogee_remoting::Dialer;
 use clap::Parser;
 use tokio::time::timeout;
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(10);
+const CALL_LIMIT: Duration = Duration::from_secs(5);
 const BROKER_PORT: u16 = 10911;
 const GRPC_PORT: u16 = 8081;
 
-/// Runs a name server, a controller and a broker in one process, on loopback
+/// Runs a name server, a controller, a broker and the web console in one process, on loopback
 #[derive(Parser)]
 #[command(name = "apogee", version)]
 struct Args {
@@ -38,6 +36,10 @@ struct Args {
     /// --broker-port]
     #[arg(long, value_name = "PORT")]
     grpc_port: Option<u16>,
+    /// The web console's port; 0 takes any free one [default: 8080, or any free one if that is in
+    /// use or with another --broker-port]
+    #[arg(long, value_name = "PORT")]
+    console_port: Option<u16>,
 }
 
 fn main() -> ExitCode {
@@ -83,7 +85,7 @@ fn run(args: Args) -> Outcome {
         ..BrokerConfig::default()
     };
     let runtime = apogee::broker_runtime(broker.server_selector_threads)?;
-    runtime.block_on(serve(name_server, controller, broker, metrics, &args.data))
+    runtime.block_on(serve(name_server, controller, broker, metrics, &args))
 }
 
 async fn serve(
@@ -91,8 +93,9 @@ async fn serve(
     controller: ControllerConfig,
     broker: BrokerConfig,
     metrics: MetricsConfig,
-    data: &Path,
+    args: &Args,
 ) -> Outcome {
+    let data = &args.data;
     let mut stop = StopSignals::listen()?;
     let monitor = Monitor::start(metrics, broker.bind_address).await?;
     let name_server = NameServer::start(name_server).await.map_err(|error| match error {
@@ -115,6 +118,7 @@ async fn serve(
         controller_addr: vec![controller.address().to_string()],
         ..broker
     };
+    let dialer = Dialer::default().with_tls(&broker.tls)?;
     let (ip, grpc_port) = (broker.bind_address, broker.grpc_server_port);
     let broker = Broker::start(broker).await.map_err(|error| match error {
         StartError::Listen(ref on) if Some(on.address.port()) == grpc_port => {
@@ -128,18 +132,22 @@ async fn serve(
     if timeout(ELECTION_PATIENCE, broker.became_master()).await.is_err() {
         tracing::warn!("the broker has not been made master, so it takes no messages yet");
     }
+    let admin = Admin::new(vec![address.to_string()], CALL_LIMIT).with_dialer(dialer);
+    let console = start_console(args, &admin)?;
     apogee::announce(format_args!(
         "Apogee is running.\n\
          \n  name server  {address}    <- point RocketMQ clients here\
          \n  broker       {}\
          \n  controller   {}\
          \n  gRPC         {ip}:{}    <- and 5.x gRPC SDKs here\
+         \n  console      {}\
          \n  data         {}\n\
          \nTry this in another terminal:\n\
          \n  {} sendMessage -n {address} -t hello -p 'Hello, Apogee'\n",
         broker.address(),
         controller.address(),
         broker.grpc_port().unwrap_or_default(),
+        console.url(),
         data.display(),
         mqadmin(),
     ))?;
@@ -156,6 +164,24 @@ async fn serve(
     controller.stop().await;
     name_server.stop().await;
     Ok(stopped?)
+}
+
+/// Much else on a workstation takes 8080, which must not keep the broker from starting.
+fn start_console(args: &Args, admin: &Admin) -> Result<Console, String> {
+    let on = |port| {
+        let mut config = ConsoleConfig::default();
+        config.address.set_port(port);
+        Console::start(config, admin)
+    };
+    let started = match args.console_port {
+        Some(port) => on(port),
+        None if args.broker_port != BROKER_PORT => on(0),
+        None => Console::start(ConsoleConfig::default(), admin).or_else(|error| {
+            tracing::warn!("{error}; the console takes another port");
+            on(0)
+        }),
+    };
+    started.map_err(|error| format!("{error}; stop what uses it, or set --console-port"))
 }
 
 /// How to run `mqadmin` here. `cargo run` builds only the program that it runs.

@@ -106,6 +106,7 @@ impl User {
             ("to", "DefaultCluster"),
         ]);
         fields.extend([("recallHandle", &*handle), ("extraInfo", receipt)]);
+        fields.extend((code == code::EXPLAIN).then_some(("id", "k")));
         fields.retain(|(key, _)| own.iter().all(|(other, _)| other != key));
         let body = format!(
             r#"{{"clientID":"c","clientId":"c","consumerGroup":"billing","topic":"{topic}",

@@ -123,7 +123,9 @@ impl Process {
             assert_eq!(server.child.try_wait().unwrap(), None, "{}", server.log());
             let output = server.output();
             output.ends_with('\n')
-                && ["boot success", "sendMessage"].iter().any(|it| output.contains(it))
+                && ["boot success", "sendMessage", "The console"]
+                    .iter()
+                    .any(|it| output.contains(it))
         });
         server
     }

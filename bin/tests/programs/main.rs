@@ -6,6 +6,7 @@ mod access;
 mod addresses;
 mod changes;
 mod cluster;
+mod console;
 mod controller;
 mod delivery;
 mod doctor;

@@ -28,7 +28,7 @@ const COMMANDS: &str = "
     consumeMessage -t orders; printMsg -t orders; queryCq -t orders -q 0 -i 0
     printMsgByQueue -t orders -a broker-a -i 0 -p true -f true
     queryMsgByKey -t orders -k key; queryMsgByOffset -t orders -b broker-a -i 0 -o 0
-    queryMsgByUniqueKey -t orders -i ID; queryMsgById -t orders -i ID
+    queryMsgByUniqueKey -t orders -i ID; queryMsgById -t orders -i ID; explainMessage -t orders -i ID
     skipMessages -g billing -t orders --count 1; cloneGroupOffset -s billing -d copy -t orders
     resetOffsetByTime -g copy -t orders -s 0; skipAccumulatedMessage -g copy -t orders
     ackHoles -g copy -t orders; deadLetters -g copy; timers -t orders; transactions
@@ -48,9 +48,9 @@ const ACL_COMMANDS: [&str; 4] = [
     "updateGlobalWhiteAddr -g 10.0.0.{1,2}",
     "clusterAclConfigVersion",
 ];
-/// They need a second replica or node, or a real client.
-const OTHERS: &str =
-    "electMaster cleanBrokerMetadata updateControllerPeers consumerStatus queryMsgTraceById help";
+/// They need a second replica or node, or a real client, or never end.
+const OTHERS: &str = "electMaster cleanBrokerMetadata updateControllerPeers consumerStatus queryMsgTraceById \
+     console help";
 
 fn commands() -> impl Iterator<Item = &'static str> {
     COMMANDS.trim().split([';', '\n']).map(str::trim)

@@ -15,7 +15,7 @@ use apogee_remoting::{
     frame::Frame,
     protocol::{
         code::*, groups, links, locks, lookup, members, offsets, pop, pull, replication, retries,
-        running, send, stats, timers, topics, translated::TimeProof,
+        running, send, stats, story, timers, topics, translated::TimeProof,
     },
     server::Refusal,
 };
@@ -185,6 +185,7 @@ impl Session {
                 None => need(Subscribe(&it.topic)),
             }),
             FIND_BY_KEY => on!(lookup::FindByKey, |it| need(Subscribe(&it.topic))),
+            EXPLAIN => on!(story::Explain, |it| need(Subscribe(&it.topic))),
 
             GET_GROUP => on!(groups::GetGroup, |it| need(Group(&it.group))),
             GET_MEMBERS => on!(members::GetMembers, |it| need(Group(&it.group))),

@@ -138,6 +138,9 @@ impl Session {
             code::FIND_BY_OFFSET => call.blocking(frame.header()?, move |p, it| {
                 lookup::by_offset(&p.store, caller.as_ref(), it)
             }),
+            code::EXPLAIN => {
+                call.blocking(frame.header()?, move |p, it| lookup::explain(p, caller.as_ref(), it))
+            }
             code::GET_QUEUE_ENTRIES => call.blocking(frame.header()?, lookup::queue_entries),
 
             code::UPDATE_TOPICS => call.announcing(body(frame)?, lists::update_topics),

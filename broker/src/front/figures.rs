@@ -78,6 +78,11 @@ impl Figures {
         for (key, share) in [("putLatency99", 0.99), ("putLatency999", 0.999)] {
             self.set(key, format_args!("{:.2}", times.quantile(share).as_secs_f64() * 1000.0));
         }
+        // Ours alone, for live charts.
+        let latest = traffic.sends.latest();
+        for (key, share) in [("putLatency50Now", 0.5), ("putLatency99Now", 0.99)] {
+            self.set(key, format_args!("{:.3}", latest.quantile(share).as_secs_f64() * 1000.0));
+        }
     }
 
     fn add_pulls(&mut self, traffic: &Traffic) {

@@ -1,10 +1,11 @@
 //! Finding single messages.
 
-use apogee_acl::Caller;
+use apogee_acl::{Caller, Need};
 use apogee_common::Timestamp;
 use apogee_remoting::protocol::{
     lookup::{FindByKey, FindByOffset, FoundByKey, GetQueueEntries, QueueEntries, QueueEntry},
     status,
+    story::Explain,
 };
 use apogee_store::{KeyQuery, Store, Wait};
 
@@ -14,7 +15,7 @@ use super::{
     answer::{Answer, Answered, json, list_limit},
     refusal::Refused,
 };
-use crate::{config::BrokerConfig, copies};
+use crate::{config::BrokerConfig, copies, story::Narrator};
 
 /// RocketMQ's `maxMsgsNumBatch`.
 const MAX_MESSAGES: usize = 64;
@@ -60,6 +61,16 @@ pub fn by_offset(
     }
     require_reader(store, caller, &body)?;
     Ok(Answer { header: (), body })
+}
+
+pub fn explain(p: &Capabilities, caller: Option<&Caller>, request: Explain) -> Answered {
+    let Capabilities { store, node, catalog, holders, timers, traffic, .. } = p;
+    let narrator = Narrator { store, node, catalog, holders, timers, traffic };
+    let story = narrator.tell(&*p.topics.get(&request.topic)?, &request.id)?;
+    let none = || Refused::new(status::NOT_FOUND, "no message of the topic has this id");
+    let mut story = story.ok_or_else(none)?;
+    story.groups.retain(|it| caller.is_none_or(|caller| caller.may(Need::Group(&it.group))));
+    json(&story)
 }
 
 pub fn queue_entries(p: &Capabilities, request: GetQueueEntries) -> Answered {

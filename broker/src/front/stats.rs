@@ -2,11 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use apogee_common::{QueueId, QueueOffset, TopicName};
+use apogee_common::{Histogram, QueueId, QueueOffset, TopicName};
 use apogee_remoting::protocol::{
     MessageQueue,
     groups::{GetGroupsOfTopic, GroupList},
-    stats::{GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats},
+    members::MessageModel,
+    stats::{
+        AckTimes, GetGroupStats, GetTopicStats, GroupStats, QueueProgress, QueueStats, TopicStats,
+    },
 };
 use apogee_store::{Queue, ReadError, Store, Topic};
 
@@ -86,10 +89,10 @@ pub fn group(
     let is_listed = |topic: &Arc<Topic>| match asked.is_empty() {
         false => asked.contains(topic.name.as_str()),
         true => {
-            online
-                .members
-                .values()
-                .any(|member| member.subscriptions.contains_key(topic.name.as_str()))
+            // Java's admin library knows a broadcasting group by its empty table.
+            let mut clustering =
+                online.members.values().filter(|it| it.model == MessageModel::Clustering);
+            clustering.any(|member| member.subscriptions.contains_key(topic.name.as_str()))
                 || topic
                     .queues()
                     .iter()
@@ -102,6 +105,10 @@ pub fn group(
         stats.pulls_per_second += flow.delivered.rate();
         (stats.expired, stats.evicted) =
             (stats.expired + flow.expired, stats.evicted + flow.evicted);
+        let buckets = flow.ack_times.iter().flat_map(Histogram::buckets).map(|(bound, count)| {
+            AckTimes { up_to_millis: bound.map(|it| it.as_millis() as u64), count }
+        });
+        AckTimes::add(&mut stats.ack_times, buckets);
         for queue in topic.queues().iter().take(topic.settings.read_queues as usize) {
             let standing = Standing::of((store, offsets, traffic), (group, &topic, queue));
             let progress = QueueProgress {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use apogee_common::{GroupName, QueueOffset};
 use apogee_store::{Queue, Topic};
 
-use super::{BUILT_IN, Offsets, stored};
+use super::{Offsets, stored};
 use crate::{catalog::Outlet, members::Members};
 
 pub struct Holders {
@@ -33,7 +33,7 @@ impl Holders {
     }
 
     pub fn may_hold(&self, group: &GroupName) -> bool {
-        !BUILT_IN.contains(&group.as_str()) && self.offsets.store.group(group).is_some()
+        !group.is_built_in() && self.offsets.store.group(group).is_some()
     }
 
     /// A consumer's commit. Broadcast members keep their own offsets, so theirs begin no hold.

@@ -19,8 +19,6 @@ pub use standing::Standing;
 
 use crate::{catalog::Catalog, config::BrokerConfig};
 
-/// RocketMQ's tools consume as these, also where groups are not created automatically.
-const BUILT_IN: [&str; 2] = [GroupName::TOOLS, "SELF_TEST_C_GROUP"];
 /// So many changes with the longest names still fit into the smallest segment.
 const CHANGES_PER_RECORD: usize = 32;
 
@@ -57,7 +55,7 @@ impl Groups {
         let policy = self.catalog.book().shared_policy(name).auto_create_group;
         let is_allowed =
             policy.unwrap_or_else(|| self.config.read().auto_create_subscription_group);
-        if !is_allowed && !BUILT_IN.contains(&name.as_str()) {
+        if !is_allowed && !name.is_built_in() {
             return Err(GroupError::Missing(name.clone()));
         }
         let created = self.store.append(|log| {

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use apogee_common::{GroupName, record::Record};
 use apogee_remoting::protocol::members::{ConsumerBeat, MessageModel};
 use foldhash::{HashMap, HashSet};
-pub use group::Group;
-use group::{Member, Subscribed};
+use group::Member;
+pub use group::{Group, Subscribed};
 use notices::Notices;
 use parking_lot::{Mutex, RwLock};
 use tokio::{

@@ -25,8 +25,8 @@ use crate::{
 };
 
 /// The topic that a retried or dead message was first sent to.
-const ORIGIN_TOPIC: &[u8] = b"RETRY_TOPIC";
-const ORIGIN_ID: &[u8] = b"ORIGIN_MESSAGE_ID";
+pub const ORIGIN_TOPIC: &[u8] = b"RETRY_TOPIC";
+pub const ORIGIN_ID: &[u8] = b"ORIGIN_MESSAGE_ID";
 /// RocketMQ's first retry has this delay level, and each later one the next.
 const FIRST_RETRY_LEVEL: u64 = 3;
 

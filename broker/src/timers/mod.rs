@@ -6,8 +6,10 @@ mod journal;
 
 use std::sync::Arc;
 
-use apogee_common::{LogOffset, MessageId, QueueId, Timestamp};
-use apogee_store::{Change, FileError, ReadError, Store, Timer, TimerKey, Topic, Wait, WriteError};
+use apogee_common::{LogOffset, MessageId, QueueId, Timestamp, record::Record};
+use apogee_store::{
+    Change, FileError, ReadError, Store, Timer, TimerKey, Topic, Wait, WriteError, due_of,
+};
 use delay::{DelayError, Delays};
 use parking_lot::Mutex;
 
@@ -97,6 +99,17 @@ impl Timers {
 
     fn pending(&self, topic: &Topic, key: TimerKey) -> Result<Timer, TimerError> {
         self.store.timer(key)?.filter(|timer| timer.topic == topic.id).ok_or(TimerError::NotPending)
+    }
+
+    /// When a held message is to be delivered, if it still is.
+    pub fn due(&self, topic: &Topic, held: &Record<'_>) -> Result<Option<Timestamp>, TimerError> {
+        let first = due_of(held).map(|due| TimerKey { due, offset: held.log_offset });
+        if let Some(timer) = first.map(|key| self.store.timer(key)).transpose()?.flatten() {
+            return Ok(Some(timer.key.due));
+        }
+        // It may have been rescheduled.
+        let (found, _) = self.list(topic, Some(&held.id().to_string()), 1)?;
+        Ok(found.first().map(|it| it.key.due))
     }
 
     /// The soonest `limit` timers of a topic, or of its messages called `name`; and how many there are.

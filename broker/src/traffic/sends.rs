@@ -19,6 +19,8 @@ struct Table {
     minute: u64,
     before_this_minute: Histogram,
     last_minute: Option<Histogram>,
+    before_last_sweep: Histogram,
+    between_sweeps: Histogram,
 }
 
 impl Table {
@@ -51,10 +53,17 @@ impl SendTimes {
         table.last_minute.clone().unwrap_or_else(|| table.all())
     }
 
+    /// The last few seconds.
+    pub fn latest(&self) -> Histogram {
+        self.0.lock().between_sweeps.clone()
+    }
+
     pub(super) fn sweep(&self, age_millis: u64) {
         let (table, minute) = (&mut *self.0.lock(), age_millis / 60_000);
+        let all = table.all();
+        table.between_sweeps = all.since(&table.before_last_sweep);
+        table.before_last_sweep = all.clone();
         if std::mem::replace(&mut table.minute, minute) != minute {
-            let all = table.all();
             table.last_minute = Some(all.since(&table.before_this_minute));
             table.before_this_minute = all;
         }

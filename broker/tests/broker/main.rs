@@ -27,6 +27,7 @@ mod requests;
 mod resets;
 mod retries;
 mod sends;
+mod stories;
 mod timers;
 mod topics;
 mod transactions;

@@ -79,6 +79,7 @@ pub const REPLAY_DEAD_LETTERS: i32 = 7022;
 pub const LIST_HOLES: i32 = 7031;
 pub const SKIP_MESSAGES: i32 = 7032;
 pub const GET_RESOURCES: i32 = 7041;
+pub const EXPLAIN: i32 = 7042;
 pub const GET_CATALOG: i32 = 7051;
 pub const CHANGE_CATALOG: i32 = 7052;
 pub const FIND_ORPHANS: i32 = 7061;

@@ -6,7 +6,7 @@
 //! | To a broker | To a name server |
 //! |---|---|
 //! | [`send`], [`pull`], [`offsets`], [`lookup`]: messages | [`route`]: where topics are |
-//! | [`pop`], [`retries`], [`timers`], [`transactions`]: their delivery | |
+//! | [`pop`], [`retries`], [`timers`], [`transactions`], [`story`]: their delivery | |
 //! | [`members`], [`locks`], [`running`]: consumers | [`registration`]: what brokers announce |
 //! | [`topics`], [`groups`], [`stats`], [`config`]: operators | [`kv`]: shared settings |
 //! | [`replication`], [`resources`], [`accounts`]: its replicas, host and users | |
@@ -41,6 +41,7 @@ pub mod running;
 pub mod send;
 pub mod stats;
 pub mod status;
+pub mod story;
 pub mod timers;
 pub mod topics;
 pub mod transactions;

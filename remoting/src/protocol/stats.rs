@@ -70,6 +70,28 @@ pub struct GroupStats {
     pub expired: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub evicted: u64,
+    /// Ours alone: from delivery to ack, since the broker started.
+    #[serde(rename = "ackTimes", default, skip_serializing_if = "Vec::is_empty")]
+    pub ack_times: Vec<AckTimes>,
+}
+
+/// One bucket of a histogram.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AckTimes {
+    pub up_to_millis: Option<u64>,
+    pub count: u64,
+}
+
+impl AckTimes {
+    pub fn add(all: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
+        for bucket in more {
+            match all.iter_mut().find(|it| it.up_to_millis == bucket.up_to_millis) {
+                Some(same) => same.count = same.count.saturating_add(bucket.count),
+                None => all.push(bucket),
+            }
+        }
+    }
 }
 
 fn is_zero(count: &u64) -> bool {

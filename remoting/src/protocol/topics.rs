@@ -132,21 +132,20 @@ impl TopicConfig {
         }
     }
 
+    /// A request made of these leaves the attributes as they are.
+    pub fn without_attributes(&self) -> TopicSettings {
+        let Self { read_queues, write_queues, permission, sys_flag, ordered, .. } = *self;
+        let attributes = BTreeMap::new();
+        TopicSettings { read_queues, write_queues, permission, sys_flag, ordered, attributes }
+    }
+
     /// As part of [`UpdateTopics`]: what the topic's settings become, given those that it has.
     pub fn settings(&self, current: Option<&TopicSettings>) -> Result<TopicSettings, Refusal> {
-        let Self { read_queues, write_queues, permission, sys_flag, ordered, .. } = *self;
         let attributes = attributes::change(
             current.map(|current| current.attributes.clone()).unwrap_or_default(),
             self.attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())),
         )?;
-        checked(TopicSettings {
-            read_queues,
-            write_queues,
-            permission,
-            sys_flag,
-            ordered,
-            attributes,
-        })
+        checked(TopicSettings { attributes, ..self.without_attributes() })
     }
 }
 

@@ -73,10 +73,7 @@ impl Admin {
 }
 
 fn age_of(oldest: &Oldest) -> Option<Duration> {
-    match *oldest {
-        Oldest::Read { stored_at, .. } => Some(Duration::from_millis(Timestamp::now() - stored_at)),
-        Oldest::Unreadable { .. } => None,
-    }
+    oldest.read().map(|(_, stored_at)| Duration::from_millis(Timestamp::now() - stored_at))
 }
 
 fn conflicts(group: &GroupName, report: &GroupReport, findings: &mut Findings) {

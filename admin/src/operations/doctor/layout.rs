@@ -11,7 +11,7 @@ use super::{
     Findings, Remedy,
     Severity::{Problem, Warning},
 };
-use crate::operations::{Admin, Error, export::users_topics};
+use crate::operations::{Admin, Error, brokers::listed, export::users_topics};
 
 type Config = BTreeMap<String, String>;
 
@@ -156,11 +156,6 @@ impl Admin {
             }
         }
     }
-}
-
-fn listed<'a>(config: &'a Config, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let items = config.get(key).into_iter().flat_map(|value| value.split(';'));
-    items.map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn advice_for(config: &TopicConfig) -> &'static str {

@@ -39,6 +39,13 @@ pub struct Thresholds {
     pub watch: Duration,
 }
 
+impl Default for Thresholds {
+    /// Clients commit every 5 s.
+    fn default() -> Self {
+        Self { stuck_after: Duration::from_secs(300), watch: Duration::from_secs(10) }
+    }
+}
+
 /// What has been found so far.
 struct Findings {
     all: Vec<Finding>,

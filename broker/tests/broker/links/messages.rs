@@ -286,3 +286,23 @@ fn a_namespaces_list_covers_new_topics_and_new_queues_but_not_the_brokers_own() 
         (vec!["fresh".into(), TOPIC.to_owned()], vec!["grown".to_owned()])
     );
 }
+
+#[test]
+fn a_story_says_whether_the_other_cluster_has_the_message() {
+    let [east, west] = pair("");
+    let mut wire = east.connect();
+    west.door.cut();
+    wire.send_with(&[("UNIQ_KEY", "now")], "a").ok();
+    wire.send_with(&[("UNIQ_KEY", "later"), ("TIMER_DELAY_SEC", "3600")], "b").ok();
+    let mut copied = || {
+        ["now", "later"].map(|id| {
+            let [remote] = &crate::stories::story(&mut wire, id).remotes[..] else {
+                panic!("{id}")
+            };
+            remote.has_it && remote.name == "west"
+        })
+    };
+    assert_eq!(copied(), [false; 2]);
+    west.door.heal();
+    until(|| copied() == [true; 2]);
+}

@@ -152,6 +152,7 @@ declare namespace Api {
 
   interface Progress extends Queue {
     brokerOffset: number;
+    /** With `ackedAhead` added. */
     consumerOffset: number;
     pullOffset: number;
     ackedAhead: number;

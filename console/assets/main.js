@@ -63,12 +63,16 @@ function app() {
 }
 
 function draw() {
-  const before = root.querySelector("main");
   patch(root, tracking(app));
-  if (before && !before.isConnected) {
-    scrollTo(0, 0);
-    root.querySelector("h1")?.focus({ preventScroll: true });
-  }
+}
+
+function arrive() {
+  document.querySelector("dialog")?.close();
+  draw();
+  // Whoever has just searched may want to go on typing.
+  if (document.activeElement?.closest("form")) return;
+  scrollTo(0, 0);
+  root.querySelector("h1")?.focus({ preventScroll: true });
 }
 
 function tick() {
@@ -81,10 +85,7 @@ adoptPreferences();
 drawWith(draw);
 setInterval(tick, TICK_MILLIS);
 document.addEventListener("visibilitychange", tick);
-addEventListener("hashchange", () => {
-  document.querySelector("dialog")?.close();
-  redraw();
-});
+addEventListener("hashchange", arrive);
 // Another tab has changed a preference, or signed in or out.
 addEventListener("storage", ({ key }) =>
   key === "apogee.token" ? forgetAll() : adoptPreferences(),

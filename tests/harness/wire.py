@@ -5,6 +5,7 @@ import socket
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import IO, Any
 
 from harness.project import HarnessError
 
@@ -21,6 +22,17 @@ class Reply:
     body: bytes
 
 
+def encode_frame(head: Mapping[str, object], body: bytes) -> bytes:
+    header = json.dumps(head).encode()
+    return struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
+
+
+def read_frame(stream: IO[bytes]) -> tuple[Any, bytes]:
+    """Returns its header, which must be in JSON, and its body."""
+    length, header_length = struct.unpack(">II", stream.read(8))
+    return json.loads(stream.read(header_length)), stream.read(length - 4 - header_length)
+
+
 def ask(
     address: str,
     code: int,
@@ -30,16 +42,12 @@ def ask(
 ) -> Reply:
     """Sends a request on a connection of its own."""
     head = {"code": code, "extFields": fields or {}, "flag": 0, "language": "JAVA", "opaque": 1}
-    header = json.dumps(head).encode()
-    frame = struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body
     host, port = address.rsplit(":", 1)
     try:
         with socket.create_connection((host, int(port)), seconds) as connection:
-            connection.sendall(frame)
+            connection.sendall(encode_frame(head, body))
             with connection.makefile("rb") as replies:
-                length, header_length = struct.unpack(">II", replies.read(8))
-                reply = json.loads(replies.read(header_length))
-                reply_body = replies.read(length - 4 - header_length)
+                reply, reply_body = read_frame(replies)
     except (OSError, struct.error, ValueError) as error:
         raise RequestError(f"request {code} to {address}: {error}") from error
     if reply["code"] != _SUCCESS:

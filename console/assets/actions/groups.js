@@ -4,7 +4,16 @@ import { rich, t } from "../i18n/index.js";
 import { post } from "../lib/api.js";
 import { dateTime, inputTime, list, sum } from "../lib/format.js";
 import { act, sentence } from "../ui/dialog.js";
-import { asOptions, checkbox, field, input, numberInput, select, timeInput } from "../ui/forms.js";
+import {
+  asOptions,
+  checkbox,
+  field,
+  input,
+  nameInput,
+  numberInput,
+  select,
+  timeInput,
+} from "../ui/forms.js";
 import { facts, groupLink, paragraph, yesNo } from "../ui/parts.js";
 
 /** @import { Values } from "../ui/forms.js" */
@@ -54,21 +63,24 @@ export function settingsFacts(settings) {
 
 /**
  * @param {string} group
- * @param {string[]} topics
+ * @param {string[]} topics Those on which it has offsets. A new group may start on any.
  */
 export function resetOffsets(group, topics) {
   const time = timeInput("time", { value: inputTime(Date.now() - HOUR_MILLIS), required: true });
   act({
     title: t("reset"),
     fields: [
-      field(t("topic"), select("topic", asOptions(topics))),
+      field(
+        t("topic"),
+        topics.length ? select("topic", asOptions(topics)) : nameInput("topic", ""),
+      ),
       field(t("reset.time"), time, t("hint.localTime")),
       checkbox("toEnd", t("reset.toEnd"), false, {
         onchange: () => time.toggleAttribute("disabled"),
       }),
     ],
     plan(values) {
-      const topic = values("topic");
+      const topic = values("topic").trim();
       const at = values("toEnd") ? undefined : new Date(values("time")).getTime();
       return {
         summary:

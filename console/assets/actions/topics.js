@@ -5,7 +5,7 @@ import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, list, permission } from "../lib/format.js";
 import { act, sentence } from "../ui/dialog.js";
-import { field, input, numberInput, select } from "../ui/forms.js";
+import { field, input, numberInput, select, withControl } from "../ui/forms.js";
 import { code, facts, messageLink, paragraph, topicLink } from "../ui/parts.js";
 
 /** @import { Values } from "../ui/forms.js" */
@@ -56,9 +56,13 @@ export function changeTopic(topic, brokers) {
     })),
   ];
   const options = Object.entries(places.map((it) => it.label));
+  const fieldsAt = (/** @type {number} */ place) =>
+    settingsFields(places[place]?.affected[0] ?? DEFAULTS);
+  const present = h("div", { class: "fields" }, fieldsAt(0));
+  const onchange = withControl(({ value }) => present.replaceChildren(...fieldsAt(Number(value))));
   act({
     title: t("topic.change"),
-    fields: [field(t("broker"), select("place", options)), settingsFields(brokers[0] ?? DEFAULTS)],
+    fields: [field(t("broker"), select("place", options, "0", { onchange })), present],
     plan(values) {
       const { scope = {}, affected = [] } = places[Number(values("place"))] ?? {};
       const settings = settingsFrom(values);

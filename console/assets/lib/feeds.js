@@ -11,6 +11,8 @@ const OVERDUE_MILLIS = 10_000;
 const TYPING_MILLIS = 150;
 /** After these, the last answer is not old but wrong. */
 const FINAL_STATUSES = [401, 403, 404];
+/** Asking again by itself would only fill the servers' logs. */
+const LASTING_STATUSES = [400, 403, 501];
 
 /** @type {Map<string, Feed<unknown>>} */
 let feeds = new Map();
@@ -48,11 +50,13 @@ export class Feed {
   }
 
   get isStale() {
-    const isOverdue = this.isLoading && Date.now() - this.#askedAt > OVERDUE_MILLIS;
+    const patience = Math.max(this.every, OVERDUE_MILLIS);
+    const isOverdue = this.isLoading && Date.now() - this.#askedAt > patience;
     return this.answer !== undefined && (this.error !== undefined || isOverdue);
   }
 
   get isDue() {
+    if (this.error && LASTING_STATUSES.includes(this.error.status)) return false;
     return !this.isLoading && Date.now() - this.#endedAt >= this.every;
   }
 

@@ -26,6 +26,11 @@ export function decimal(value) {
   return value == null || value >= 100 ? count(value) : SHORT.format(value);
 }
 
+/** @param {Api.Maybe<number>} value */
+export function percent(value) {
+  return value == null ? UNKNOWN : `${count(value)}%`;
+}
+
 /** @param {number} value */
 export function compact(value) {
   return COMPACT.format(value);

@@ -1,28 +1,17 @@
 import { switchMaster } from "../actions/brokers.js";
-import { named, t } from "../i18n/index.js";
+import { t } from "../i18n/index.js";
 import { h } from "../lib/dom.js";
 import { read } from "../lib/feeds.js";
-import { age, bytes, clock, count, decimal, duration, list, sum, UNKNOWN } from "../lib/format.js";
+import { age, bytes, decimal, duration, list, percent, sum } from "../lib/format.js";
 import { href } from "../lib/router.js";
 import { gauge, lineChart } from "../ui/charts.js";
-import {
-  badge,
-  button,
-  card,
-  columns,
-  linkButton,
-  muted,
-  notice,
-  quoted,
-  stats,
-} from "../ui/parts.js";
+import { badge, button, card, columns, linkButton, stats } from "../ui/parts.js";
 import { loaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
+import { doctorCard, readDoctor, tally } from "./doctor.js";
 
 /** @typedef {Api.Replica & { group: Api.BrokerGroup }} Row */
 
-/** The doctor watches the groups for several seconds, and asks every server. */
-const DOCTOR_MILLIS = 120_000;
 const DISK_WARNING_PERCENT = 75;
 const DISK_ALARM_PERCENT = 90;
 
@@ -37,22 +26,25 @@ export function clusterPage() {
     linkButton(t("open.group"), href("groups")),
     linkButton(t("open.message"), href("messages")),
   );
-  const isForbidden = feed.error?.status === 403;
+  const checkup = feed.error?.status === 403 ? undefined : readDoctor();
+  const view = (/** @type {Api.Cluster} */ it) => overview(it, checkup?.answer?.value);
   return {
     title: t("nav.cluster"),
     about: nameServers && t("nameServers", { addresses: list(nameServers) }),
-    body: [loaded(feed, overview, t("forbidden.cluster")), isForbidden ? elsewhere : doctor()],
+    body: [loaded(feed, view, t("forbidden.cluster")), checkup ? doctorCard(checkup) : elsewhere],
   };
 }
 
-/** @param {Api.Cluster} cluster */
-function overview({ groups, history }) {
+/**
+ * @param {Api.Cluster} cluster
+ * @param {Api.Finding[] | undefined} findings
+ */
+function overview({ groups, history }, findings) {
   const rows = groups.flatMap((group) => group.replicas.map((it) => ({ ...it, group })));
   const up = rows.filter((it) => it.isUp);
   const figures = rows.flatMap((it) => it.figures ?? []);
-  // With no broker answering, the last sample is not the present.
-  const now = figures.length ? history.at(-1) : undefined;
-  const fullest = Math.max(...figures.map((it) => it.diskPercent));
+  /** @param {(figures: NonNullable<Api.Replica["figures"]>) => Api.Maybe<number>} figure */
+  const known = (figure) => figures.flatMap((it) => figure(it) ?? []);
   const rates = lineChart({
     label: t("chart.rates"),
     samples: history,
@@ -74,15 +66,25 @@ function overview({ groups, history }) {
   return [
     stats([
       [t("replicasUp"), `${up.length} / ${rows.length}`],
-      [t("sendRate"), decimal(now?.sendsPerSecond)],
-      [t("deliveryRate"), decimal(now?.deliveriesPerSecond)],
-      [t("sendP99"), duration(now?.sendP99Millis)],
-      [t("stored"), figures.length ? bytes(sum(figures, (it) => it.logBytes)) : UNKNOWN],
-      [t("fullestDisk"), figures.length ? `${count(fullest)}%` : UNKNOWN],
+      [t("sendRate"), decimal(total(known((it) => it.sendsPerSecond)))],
+      [t("deliveryRate"), decimal(total(known((it) => it.deliveriesPerSecond)))],
+      [t("sendP99"), duration(highest(known((it) => it.sendP99Millis)))],
+      [t("fullestDisk"), percent(highest(known((it) => it.diskPercent)))],
+      [t("doctor"), tally(findings)],
     ]),
     columns(card(t("chart.rates"), rates), card(t("chart.latency"), latency)),
     card(t("brokers"), brokers(rows)),
   ];
+}
+
+/** @param {number[]} values */
+function total(values) {
+  return values.length ? sum(values, Number) : null;
+}
+
+/** @param {number[]} values */
+function highest(values) {
+  return values.length ? Math.max(...values) : null;
 }
 
 /** @param {Row[]} rows */
@@ -136,41 +138,13 @@ function state({ isUp, inSync, behindBytes }) {
   return [inSync ? badge("good", t("inSync")) : badge("warn", t("outOfSync")), behind];
 }
 
-function diskTone(percent = 0) {
-  if (percent >= DISK_ALARM_PERCENT) return "bad";
-  return percent >= DISK_WARNING_PERCENT ? "warn" : "info";
+function diskTone(used = 0) {
+  if (used >= DISK_ALARM_PERCENT) return "bad";
+  return used >= DISK_WARNING_PERCENT ? "warn" : "info";
 }
 
 /** @param {Row} row */
 function promotion(row) {
   const isEligible = row.group.epoch != null && row.isUp && row.inSync && !row.isMaster;
   return isEligible && button(t("switch"), () => switchMaster(row.group.brokerName, row), "small");
-}
-
-function doctor() {
-  const feed = read("doctor", {}, { every: DOCTOR_MILLIS });
-  const checked = feed.answeredAt > 0 && t("doctor.checked", { time: clock(feed.answeredAt) });
-  const tools = [
-    muted(feed.isLoading ? t("doctor.checking") : checked),
-    button(t("doctor.again"), () => feed.isLoading || feed.load(), "small"),
-  ];
-  const findings = loaded(feed, (all, isPartial) => {
-    if (all.length > 0) return all.map(finding);
-    return !isPartial && notice("good", t("doctor.healthy"));
-  });
-  return card(t("doctor"), findings, tools);
-}
-
-/** @param {Api.Finding} finding */
-function finding({ severity, check, what, advice, commands }) {
-  const tone = severity === "problem" ? "bad" : "warn";
-  const more = h(
-    "details",
-    {},
-    h("summary", {}, t("doctor.advice")),
-    quoted(advice),
-    commands.length > 0 && h("pre", {}, commands.join("\n")),
-  );
-  const title = [named("check", check), " ", badge(tone, named("severity", severity))];
-  return notice(tone, title, [quoted(what), more]);
 }

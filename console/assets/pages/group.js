@@ -23,6 +23,7 @@ import { LISTING_LIMIT, remainder, table } from "../ui/table.js";
 import { verdict } from "./verdict.js";
 
 const SHORT_PAGE = 10;
+const LEAST_BARS = 6;
 
 /** @returns {import("../ui/parts.js").View} */
 export function groupPage() {
@@ -37,7 +38,7 @@ export function groupPage() {
     actions: [
       settings && button(t("group.change"), () => changeGroup(name, settings)),
       queues.length > 0 && button(t("skip"), () => skip(name, byLag(queues))),
-      queues.length > 0 && button(t("reset"), () => resetOffsets(name, topicsOf(queues))),
+      feed.answer && button(t("reset"), () => resetOffsets(name, topicsOf(queues))),
     ],
     body: loaded(feed, (group, isPartial) => details(name, group, isPartial)),
   };
@@ -60,7 +61,7 @@ function details(name, group, isPartial) {
     samples: group.history,
     series: [[t("lag"), (it) => it.lag]],
     format: count,
-    leastTop: 4,
+    isCount: true,
   });
   return [
     verdict(name, group, isPartial),
@@ -90,8 +91,8 @@ function details(name, group, isPartial) {
 }
 
 /** @param {Api.Progress} queue */
-function lagOf({ brokerOffset, consumerOffset, ackedAhead }) {
-  return Math.max(0, brokerOffset - consumerOffset - ackedAhead);
+function lagOf({ brokerOffset, consumerOffset }) {
+  return Math.max(0, brokerOffset - consumerOffset);
 }
 
 /** @param {Api.Progress[]} queues */
@@ -126,7 +127,8 @@ function membersOf({ consumers }) {
  * @param {Api.Group} group
  * @param {string} ifEmpty
  */
-function ackTimes({ ackTimes: buckets }, ifEmpty) {
+function ackTimes({ ackTimes: all }, ifEmpty) {
+  const buckets = all.slice(0, Math.max(all.findLastIndex((it) => it.count > 0) + 1, LEAST_BARS));
   const total = sum(buckets, (it) => it.count);
   if (total === 0) return empty(ifEmpty);
   const labels = buckets.map(({ upToMillis }, index) =>
@@ -160,7 +162,8 @@ function queueTable({ queues, oldest, owners }, ifEmpty) {
   /** @param {Api.Queue} queue */
   function oldestOf(queue) {
     const { msgId, keys, storedAt, error } = blocker.get(queueKey(queue)) ?? {};
-    if (!msgId) return muted(error ?? UNKNOWN);
+    if (error) return h("span", { class: "muted", title: error }, t("oldest.unreadable"));
+    if (!msgId) return muted(UNKNOWN);
     return [messageLink(queue.topic, msgId, keys || msgId), " ", muted(when(storedAt))];
   }
   // The rows keep their places, but for those with lag, which would be hard to find among many.
@@ -175,7 +178,8 @@ function queueTable({ queues, oldest, owners }, ifEmpty) {
       [t("topic"), (it) => topicLink(it.topic), "name"],
       [t("queue"), (it) => `${it.brokerName} / ${it.queueId}`],
       [t("brokerOffset"), (it) => count(it.brokerOffset), "number"],
-      [t("consumerOffset"), (it) => count(it.consumerOffset), "number"],
+      [t("consumerOffset"), (it) => count(it.consumerOffset - it.ackedAhead), "number"],
+      [t("ackedAhead"), (it) => (it.ackedAhead ? count(it.ackedAhead) : muted(0)), "number"],
       [t("lag"), (it) => (lagOf(it) ? h("b", {}, count(lagOf(it))) : muted(0)), "number"],
       [t("oldest"), oldestOf, "name"],
       [t("owner"), (it) => code(owner.get(queueKey(it))), "name"],

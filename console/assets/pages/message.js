@@ -134,7 +134,7 @@ function timer(stage, dueAt) {
 
 /** @param {Api.Story} story */
 function queueing({ stage, queuedAt, message }) {
-  if (stage !== "queued") return step("quiet", t("story.unqueued"), named("stage", stage));
+  if (stage !== "queued") return step("quiet", t("story.unqueued"));
   const place = t("story.place", { queueId: message.queueId, offset: message.queueOffset });
   return step("good", t("stage.queued"), queuedAt != null && instant(queuedAt), place);
 }
@@ -158,7 +158,7 @@ function fates({ groups, message, stage }, isPartial) {
     columns: [
       [t("group"), (it) => groupLink(it.group), "name"],
       [t("state"), (it) => badge(TONES[it.state] ?? "quiet", named("state", it.state))],
-      [t("explanation"), explanation, "name"],
+      [t("explanation"), explanation, "prose"],
       [t("retries"), (it) => count(it.retries), "number"],
       ["", remedy, "actions"],
     ],
@@ -176,14 +176,14 @@ function explanation({ state, holder, at, filter, isOnline }) {
     case "inFlight":
       return [
         rich("fate.inFlight", { holder: holder ? code(holder) : t("aMember") }),
-        time && [" ", t("fate.visible", { time })],
+        time && [t("gap"), t("fate.visible", { time })],
       ];
     case "consumed":
       return t(isOnline ? "fate.consumed" : "fate.consumed.offline");
     case "retried":
-      return [t("fate.retried"), time && [" ", t("fate.next", { time })]];
+      return [t("fate.retried"), time && [t("gap"), t("fate.next", { time })]];
     case "dead":
-      return [t("fate.dead"), time && [" ", t("fate.died", { time })]];
+      return [t("fate.dead"), time && [t("gap"), t("fate.died", { time })]];
     default:
       return named("fate", state, "");
   }

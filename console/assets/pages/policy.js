@@ -27,7 +27,7 @@ export function policyPage() {
           t("policy.source"),
           (it) => badge(it.source === level ? "info" : "quiet", named("source", it.source)),
         ],
-        [t("explanation"), (it) => muted(named("policy", it.key, "")), "name"],
+        [t("explanation"), (it) => muted(named("policy", it.key, "")), "prose"],
       ],
     });
   return {

@@ -114,7 +114,7 @@ function circumstances({ topic, msgId, storedAt, holder, deliveries, queues }) {
     deliveries && t("reason.deliveries", { n: deliveries }),
     queues > 1 && t("reason.otherQueues", { n: queues - 1 }),
   ];
-  return paragraph(sentences.filter(Boolean).map((it) => [it, " "]));
+  return paragraph(sentences.filter(Boolean).map((it) => [it, t("gap")]));
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { t } from "../i18n/index.js";
 import { h, svg } from "../lib/dom.js";
-import { clock, compact, count, UNKNOWN } from "../lib/format.js";
+import { clock, compact, count, percent } from "../lib/format.js";
 import { redraw } from "../lib/redraw.js";
 import { empty } from "./parts.js";
 
@@ -36,15 +36,15 @@ function point(at) {
  * @param {Sample[]} chart.samples
  * @param {Series<Sample>[]} chart.series
  * @param {(value: Api.Maybe<number>) => string} chart.format
- * @param {number} [chart.leastTop] Keeps the axis of a count from having fractions.
+ * @param {boolean} [chart.isCount] Its axis then has no fractions.
  */
-export function lineChart({ label, samples, series, format, leastTop = 1 }) {
+export function lineChart({ label, samples, series, format, isCount = false }) {
   const [first, latest] = [samples[0], samples.at(-1)];
   if (!first || !latest) return empty(t("chart.noSamples"));
   const span = Math.max(latest.at - first.at, LEAST_SPAN_MILLIS);
   const start = latest.at - span;
   const values = series.flatMap(([, value]) => samples.map((it) => value(it) ?? 0));
-  const ticks = valueTicks(Math.max(...values) || leastTop, leastTop > 1);
+  const ticks = valueTicks(Math.max(...values) || 1, isCount);
   const top = ticks.at(-1) ?? 1;
   const x = (/** @type {number} */ at) => ((at - start) / span) * 100;
   const y = (/** @type {number} */ value) => 100 - (value / top) * 100;
@@ -111,7 +111,7 @@ export function lineChart({ label, samples, series, format, leastTop = 1 }) {
 export function barChart(label, bars, summary) {
   const ticks = valueTicks(Math.max(...bars.map(([, value]) => value), 1), true);
   const width = 100 / bars.length;
-  const labelEvery = Math.ceil(bars.length / 6);
+  const labelEvery = Math.ceil(bars.length / 8);
   const shapes = bars.map(([name, value], index) => {
     const height = (value / (ticks.at(-1) ?? 1)) * 100;
     const across = { x: `${(index + 0.15) * width}%`, width: `${width * 0.7}%` };
@@ -127,17 +127,13 @@ export function barChart(label, bars, summary) {
 }
 
 /**
- * @param {Api.Maybe<number>} percent
+ * @param {Api.Maybe<number>} share In percent.
  * @param {string} tone
  */
-export function gauge(percent, tone) {
-  if (percent == null) return UNKNOWN;
-  const bar = svg(
-    "svg",
-    { class: `gauge ${tone}`, "aria-hidden": "true" },
-    svg("rect", { width: `${percent}%`, height: "100%" }),
-  );
-  return [bar, `${count(percent)}%`];
+export function gauge(share, tone) {
+  const props = { class: `gauge ${tone}`, "aria-hidden": "true" };
+  const bar = svg("svg", props, svg("rect", { width: `${share ?? 0}%`, height: "100%" }));
+  return [share != null && bar, percent(share)];
 }
 
 /**
@@ -163,11 +159,11 @@ function valueAxis(ticks) {
 }
 
 /**
- * @param {number} percent
+ * @param {number} x In percent.
  * @param {string} text
  */
-function bottomLabel(percent, text) {
-  return svg("text", { class: "step", x: `${percent}%`, y: "100%", dy: 18 }, text);
+function bottomLabel(x, text) {
+  return svg("text", { class: "step", x: `${x}%`, y: "100%", dy: 18 }, text);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { rich, t } from "../i18n/index.js";
 import { ApiError } from "../lib/api.js";
-import { h, patch } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { refreshAll } from "../lib/feeds.js";
 import { form, submitButton } from "./forms.js";
 import { button, notice, paragraph } from "./parts.js";
@@ -44,11 +44,12 @@ export function sentence(key, blanks = {}) {
 export function act({ title, fields, plan }) {
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" });
   const close = () => dialog.close();
-  const objection = h("div", { role: "alert" });
+  const objection = h("div", { class: "objection", role: "alert" });
   const editor = form(
     {},
     review,
-    h("div", { class: "content fields" }, fields, objection),
+    h("div", { class: "content fields" }, fields),
+    objection,
     h("footer", {}, button(t("cancel"), close), submitButton(t("review"))),
   );
   const stage = h("div", { tabindex: -1 });
@@ -74,8 +75,9 @@ export function act({ title, fields, plan }) {
   /** @param {Values} values */
   function review(values) {
     const planned = plan(values);
-    patch(objection, typeof planned === "string" && notice("warn", planned));
-    if (typeof planned !== "string") ask(planned);
+    objection.replaceChildren();
+    if (typeof planned === "string") objection.append(notice("warn", planned));
+    else ask(planned);
   }
 
   /**

@@ -10,6 +10,9 @@ import { icon } from "./icons.js";
 /** @typedef {"good" | "warn" | "bad" | "info" | "quiet"} Tone */
 /** @typedef {{ title: string, about?: Child, actions?: Child, body: Child }} View */
 
+/** A table may cut short what is longer. */
+const LONG_TEXT = 36;
+
 /**
  * @param {string} title
  * @param {Child} body
@@ -100,7 +103,7 @@ export function muted(text) {
  * @param {Api.Maybe<string>} text
  */
 export function code(text) {
-  return text ? h("code", {}, text) : muted(UNKNOWN);
+  return text ? h("code", { title: text.length > LONG_TEXT && text }, text) : muted(UNKNOWN);
 }
 
 /**

@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { feedsInView, forgetAll } from "../lib/feeds.js";
 import { clock } from "../lib/format.js";
 import { redraw } from "../lib/redraw.js";
-import { href } from "../lib/router.js";
+import { href, route } from "../lib/router.js";
 import { recall, remember } from "../lib/storage.js";
 import { select, withControl } from "./forms.js";
 import { icon } from "./icons.js";
@@ -45,8 +45,8 @@ export function shell({ title, about, actions, body }, section, session) {
     h("div", { class: "tools" }, freshness(), actions),
   );
   return [
-    h("aside", {}, brand(), navigation(section), footer(session)),
-    h("main", { "data-key": `${section} ${title}` }, heading, body),
+    h("aside", {}, h("div", {}, brand(), navigation(section), footer(session))),
+    h("main", { "data-key": route().page }, heading, body),
   ];
 }
 

@@ -7,10 +7,11 @@ import { button, empty } from "./parts.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
+/** @typedef {"number" | "name" | "prose" | "actions"} Kind Names and prose may take several lines. */
+
 /**
  * @template Row
- * @typedef {[title: string, cell: (row: Row) => Child, kind?: "number" | "name" | "actions"]} Column
- *   Only a name is broken over lines.
+ * @typedef {[title: string, cell: (row: Row) => Child, kind?: Kind]} Column
  */
 
 /**

@@ -1,0 +1,1 @@
+"""Tests of the web console: real servers, seen through a real browser."""

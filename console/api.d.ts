@@ -229,6 +229,7 @@ declare namespace Api {
   interface Message {
     msgId: string;
     offsetMsgId: string;
+    brokerName?: Maybe<string>;
     topic: string;
     queueId: number;
     queueOffset: number;
@@ -251,6 +252,7 @@ declare namespace Api {
     storedAt: number;
     dueAt: Maybe<number>;
     queuedAt: Maybe<number>;
+    isLimited: boolean;
     isTransactional: boolean;
     isFlushed: Maybe<boolean>;
     replicas: Recipient[];

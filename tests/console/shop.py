@@ -50,6 +50,7 @@ class Shop:
         self.reminder = send(
             self.producer, "payments", b"remind", KEYS="invoice-7", TIMER_DELAY_MS=str(_HOUR_MILLIS)
         )
+        self._jam()
         self._start_trade()
         sites.stack.callback(self._stop_trade)
 
@@ -105,6 +106,15 @@ class Shop:
         checker.kind = "CONSUME_POP"
         self.member(checker).pop(0)
         return payment
+
+    def _jam(self) -> None:
+        """The group sorter hangs on a message in queue 1, while an older one waits in queue 0."""
+        self.create_topic("parcels", queues=2)
+        sorter = self.member(Consumer(connect(self.a), "sorter", "10.0.6.1@sorter", "parcels"))
+        for queue in (0, 1, 1):
+            sorter.commit(queue, 0)
+            send(self.producer, "parcels", b"parcel", queue)
+        sorter.pull(1, 0)
 
     def _start_trade(self) -> None:
         def members(group: str, host: int) -> list[Consumer]:

@@ -14,7 +14,7 @@ import {
   select,
   timeInput,
 } from "../ui/forms.js";
-import { facts, groupLink, paragraph, yesNo } from "../ui/parts.js";
+import { code, facts, groupLink, paragraph, yesNo } from "../ui/parts.js";
 
 /** @import { Values } from "../ui/forms.js" */
 
@@ -115,9 +115,29 @@ export function skip(group, queues) {
         summary: sentence("skip.ask", { n, group, topic, brokerName }),
         caution: t("skip.caution"),
         run: () => post("skip", { group, topic, brokerName, count: n }),
-        report: (counts) => paragraph(t("skip.done", { n: sum(Object.values(counts), Number) })),
+        report: skipped,
       };
     },
+  });
+}
+
+/**
+ * The server refuses if the group has moved on meanwhile, so no other message can be lost.
+ * @param {string} group
+ * @param {Api.Blockage} blockage
+ */
+export function skipOne(group, { topic, brokerName, queueId, offset, msgId }) {
+  act({
+    title: t("skipOne"),
+    plan: () => ({
+      summary: [
+        sentence("skipOne.ask", { group, topic, brokerName, queueId, offset }),
+        msgId && facts([[t("messageId"), code(msgId)]]),
+      ],
+      caution: t("skipOne.caution"),
+      run: () => post("skip", { group, topic, brokerName, queueId, offset }),
+      report: skipped,
+    }),
   });
 }
 
@@ -141,6 +161,11 @@ export function replay(group, { topic, id }, n) {
       report: (count) => paragraph(t("replay.done", { n: count })),
     }),
   });
+}
+
+/** @param {Api.Writes["skip"]} counts */
+function skipped(counts) {
+  return paragraph(t("skip.done", { n: sum(Object.values(counts), Number) }));
 }
 
 /** @param {Api.GroupSettings} present */

@@ -32,6 +32,7 @@ export const en = {
   "error.401": "The account was not accepted",
   "error.403": "Not allowed",
   "error.404": "Not found",
+  "error.409": "That is not possible at present",
   "error.413": "The request is too large",
   "error.429": "Too many sign-ins have failed",
   "error.501": "This cluster cannot do that",
@@ -40,6 +41,7 @@ export const en = {
   "forbidden.cluster":
     "Only admins see the cluster. You can open your own topics, groups and messages by name.",
   "forbidden.list": "This account may not see the list. Type a full name above to open it.",
+  "forbidden.search": "This account can still find its messages by id or by key.",
   noSuchPage: "The console has no such page.",
   noMatch: "Nothing matches.",
   noneKnown: "The servers that answered have none.",
@@ -130,6 +132,7 @@ export const en = {
   "doctor.again": "Check again",
   "doctor.healthy": "The doctor finds nothing wrong",
   "doctor.advice": "What to do",
+  "doctor.more": "And {n} more, which mqadmin doctor lists.",
   "severity.problem": "Problem",
   "severity.warning": "Warning",
   "check.unanswered": "A server does not answer",
@@ -264,6 +267,7 @@ export const en = {
   "reason.other": "Something else holds it back",
   "reason.message": "The message there is {id}, stored {span} ago.",
   "reason.holder": "{holder} holds it.",
+  "reason.popper": "{holder} has it, or has failed it.",
   "reason.deliveries": "It has been delivered once.|It has been delivered {n} times.",
   "reason.otherQueues":
     "{n} more queue is in the same state.|{n} more queues are in the same state.",
@@ -281,6 +285,8 @@ export const en = {
   "message.noGroups": "No group consumes this topic, as far as this account can see.",
   "message.notYet": "No group can get it while it is not in a queue.",
   story: "Story",
+  "story.limited": "RocketMQ’s brokers tell only part of the story",
+  "story.limited.why": "They do not tell of retries, dead letters or delays.",
   "story.sent": "Sent",
   "story.stored": "Stored",
   "story.flushed": "On the disk of {brokerName}",
@@ -289,6 +295,7 @@ export const en = {
   "story.replicating": "Not on every slave yet",
   "story.unreplicated": "No replica known",
   "story.noSlave": "No slave is connected, or the broker does not say",
+  "story.slave": "The slave with HA address {name}",
   "story.copied": "Copied to other clusters",
   "story.copying": "Not in every cluster yet",
   "story.has": "{name} has it",
@@ -316,7 +323,7 @@ export const en = {
   "fate.waiting.offline": "The group has yet to be given it, and no member is connected.",
   "fate.filtered": "It does not match the filter {filter}.",
   "fate.inFlight": "It is with {holder}, which has not acked it yet.",
-  "fate.visible": "It is visible again {time}.",
+  "fate.popped": "It is with {holder}, or has failed there. It is visible again {time}.",
   "fate.consumed": "The group is past it.",
   "fate.consumed.offline":
     "The group is past it. No member is connected to say whether its filter wanted it.",
@@ -328,7 +335,7 @@ export const en = {
     "The ttl or the backlog quota has moved the group past it, unless it was consumed first.",
   "fate.unknown": "The group broadcasts, or the broker does not say.",
   aMember: "a member",
-  retries: "Failed deliveries",
+  retries: "Retries",
   duplicates:
     "A repeated send has left {n} more message with this id|Repeated sends have left {n} more messages with this id",
   details: "Details",
@@ -471,6 +478,10 @@ export const en = {
   "skip.caution":
     "It takes whatever is oldest when you confirm, from any queue. What is skipped does not become a dead letter.",
   "skip.done": "{n} message was skipped.|{n} messages were skipped.",
+  skipOne: "Skip this message",
+  "skipOne.ask":
+    "Count as consumed, for the group {group}, the message at offset {offset} in queue {queueId} of {topic} on {brokerName}, and no other.",
+  "skipOne.caution": "The group will not get it again, and it does not become a dead letter.",
   replay: "Replay",
   "replay.all": "Replay it|Replay all {n}",
   "replay.title": "Replay dead letters",

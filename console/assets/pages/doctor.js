@@ -9,6 +9,7 @@ import { loaded } from "../ui/states.js";
 
 /** The doctor watches the groups for several seconds, and asks every server. */
 const EVERY_MILLIS = 120_000;
+const MOST_ALIKE = 10;
 
 export function readDoctor() {
   return read("doctor", {}, { every: EVERY_MILLIS });
@@ -48,7 +49,9 @@ function alike({ severity, check }, findings) {
   const tone = severity === "problem" ? "bad" : "warn";
   const title = [named("check", check), " ", badge(tone, named("severity", severity))];
   const items = findings.filter((it) => it.severity === severity && it.check === check);
-  return notice(tone, title, items.map(finding));
+  const more = items.length - MOST_ALIKE;
+  const rest = more > 0 && muted(t("doctor.more", { n: more }));
+  return notice(tone, title, [items.slice(0, MOST_ALIKE).map(finding), rest]);
 }
 
 /** @param {Api.Finding} finding */

@@ -57,6 +57,7 @@ function details(story, isPartial) {
   const copies = duplicates.map((id) => paragraph(messageLink(message.topic, id)));
   const properties = Object.entries(message.properties);
   return [
+    story.isLimited && notice("quiet", t("story.limited"), paragraph(t("story.limited.why"))),
     card(t("story"), h("ol", { class: "timeline" }, steps(story))),
     card(t("nav.groups"), fates(story, isPartial)),
     copies.length > 0 && notice("warn", t("duplicates", { n: copies.length }), copies),
@@ -86,13 +87,14 @@ function step(tone, title, ...lines) {
 /** @param {Api.Story} story */
 function steps(story) {
   const { message, brokerName, storedAt, isFlushed, replicas, remotes } = story;
+  const slaves = replicas.map((it) => ({ ...it, name: t("story.slave", { name: it.name }) }));
   const disk =
     isFlushed == null ? brokerName : t(`story.${isFlushed ? "" : "un"}flushed`, { brokerName });
   return [
     step("good", t("story.sent"), instant(message.bornTimestamp), message.bornHost),
     step("good", t("story.stored"), instant(storedAt), disk),
     replicas.length > 0
-      ? copying(replicas, "story.replicated", "story.replicating")
+      ? copying(slaves, "story.replicated", "story.replicating")
       : step("quiet", t("story.unreplicated"), t("story.noSlave")),
     story.isTransactional && transaction(story),
     story.dueAt != null && timer(story.stage, story.dueAt),
@@ -174,10 +176,11 @@ function explanation({ state, holder, at, filter, isOnline }) {
     case "filtered":
       return rich("fate.filtered", { filter: code(filter) });
     case "inFlight":
-      return [
-        rich("fate.inFlight", { holder: holder ? code(holder) : t("aMember") }),
-        time && [t("gap"), t("fate.visible", { time })],
-      ];
+      // Only a popped message has a time, and a broker cannot tell whether that one has failed.
+      return rich(time ? "fate.popped" : "fate.inFlight", {
+        holder: holder ? code(holder) : t("aMember"),
+        time,
+      });
     case "consumed":
       return t(isOnline ? "fate.consumed" : "fate.consumed.offline");
     case "retried":

@@ -17,6 +17,8 @@ export function messagesPage() {
   // What a search has found stays still while it is read.
   const every = Number.POSITIVE_INFINITY;
   const feed = topic && read("messages", { topic, key, from, to, limit: LIMIT }, { every });
+  // Reading by time takes a right that reading by key does not.
+  const advice = key ? undefined : t("forbidden.search");
   return {
     title: t("nav.messages"),
     about: t("messages.about"),
@@ -31,7 +33,11 @@ export function messagesPage() {
         field(t("to"), timeInput("to", time(to))),
         submitButton(t("search")),
       ),
-      h("div", { class: "card" }, feed ? loaded(feed, results) : empty(t("messages.prompt"))),
+      h(
+        "div",
+        { class: "card" },
+        feed ? loaded(feed, results, advice) : empty(t("messages.prompt")),
+      ),
     ],
   };
 }
@@ -62,7 +68,7 @@ function results(rows, isPartial) {
         [t("storedAt"), (it) => instant(it.storeTimestamp)],
         [t("tag"), (it) => code(it.tags), "name"],
         [t("keys"), (it) => code(it.keys), "name"],
-        [t("queue"), (it) => `${it.storeHost} / ${it.queueId}`],
+        [t("queue"), (it) => `${it.brokerName ?? it.storeHost} / ${it.queueId}`],
         [t("offset"), (it) => count(it.queueOffset), "number"],
       ],
     }),

@@ -1,6 +1,6 @@
 // The answer to "why is my consumer stuck?", with which a group's page opens.
 
-import { changeGroup, resetOffsets, skip } from "../actions/groups.js";
+import { changeGroup, resetOffsets, skipOne } from "../actions/groups.js";
 import { rich, t } from "../i18n/index.js";
 import { h } from "../lib/dom.js";
 import { age } from "../lib/format.js";
@@ -86,7 +86,7 @@ function explain(reason, name, group) {
       const { msgId: id, brokerName, queueId, offset } = reason;
       const actions = [
         id && linkButton(t("open.theMessage"), href("message", { topic: reason.topic, id })),
-        reason.kind === "stuck" && button(t("skip"), () => skip(name, [reason])),
+        reason.kind === "stuck" && button(t("skipOne"), () => skipOne(name, reason)),
       ];
       return say("bad", { topic, brokerName, queueId, offset }, actions, circumstances(reason));
     }
@@ -107,14 +107,16 @@ function explain(reason, name, group) {
 /** @param {Api.Blockage} blockage */
 function circumstances({ topic, msgId, storedAt, holder, deliveries, queues }) {
   const sentences = [
-    msgId &&
-      storedAt &&
-      rich("reason.message", { id: messageLink(topic, msgId), span: age(storedAt) }),
-    holder && rich("reason.holder", { holder: code(holder) }),
+    holder && rich(deliveries ? "reason.popper" : "reason.holder", { holder: code(holder) }),
     deliveries && t("reason.deliveries", { n: deliveries }),
     queues > 1 && t("reason.otherQueues", { n: queues - 1 }),
   ];
-  return paragraph(sentences.filter(Boolean).map((it) => [it, t("gap")]));
+  const rest = sentences.filter(Boolean).map((it) => [it, t("gap")]);
+  const id = msgId && messageLink(topic, msgId);
+  return [
+    id && storedAt ? paragraph(rich("reason.message", { id, span: age(storedAt) })) : null,
+    paragraph(rest),
+  ];
 }
 
 /**

@@ -71,9 +71,13 @@ def test_plain_account(visitor: Visitor, sites: Sites) -> None:
     visitor.dialog.get_by_role("link").click()
     expect(visitor.card("Body")).to_contain_text("two teas")
 
+    visitor.open(site, "messages", topic="orders")
+    visitor.sees("can still find its messages by id or by key")
     visitor.open(site, "messages", topic="orders", key="tea")
     expect(visitor.rows).to_have_count(1)
 
     open_by_name("group", "billing")
     expect(visitor.stat("Lag")).to_have_text("1")
     visitor.shoot("plain-group")
+    visitor.stat("Dead letters").get_by_role("link").click()
+    visitor.sees("This group has no dead letters")

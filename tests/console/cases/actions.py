@@ -211,6 +211,19 @@ def test_skip_and_reset(visitor: Visitor, sites: Sites) -> None:
     expect(visitor.stat("Lag")).to_have_text("5")
 
 
+def test_skip_the_blocking_message(visitor: Visitor, sites: Sites) -> None:
+    site = the_shop(sites).site
+
+    def offsets() -> list[int]:
+        queues = site.admin("consumerProgress -g sorter -t parcels")["queues"]
+        return [it["consumerOffset"] for it in queues]
+
+    visitor.open(site, "group", group="sorter")
+    begin = partial(visitor.press, "Skip this message", visitor.card("Is it stuck?"))
+    act(visitor, begin, "offset 0 in queue 1 of parcels on broker-a", offsets, [0, 1])
+    visitor.sees("1 message was skipped")
+
+
 def test_replay(visitor: Visitor, sites: Sites) -> None:
     shop = the_shop(sites)
     shop.create_topic("coupons")
@@ -241,6 +254,7 @@ def test_switch_master(visitor: Visitor, sites: Sites) -> None:
     def master() -> Any:
         return site.admin("topicRoute -t broker-a")["brokerDatas"][0]["brokerAddrs"].get("0")
 
+    visitor.excuse(502)  # A refresh may come while there is no master.
     visitor.open(site, "cluster")
     begin = partial(visitor.press, "Make master", visitor.row(slave.address))
     act(visitor, begin, f"at {slave.address}, the master of broker-a", master, slave.address)

@@ -63,8 +63,6 @@ def test_awkward_bodies(visitor: Visitor, sites: Sites) -> None:
         visitor.open(shop.site, view, topic=topic)
         expect(visitor.rows.first).to_be_visible()
         visitor.shoot(f"long-name-{view}")
-    shop.site.admin(f"deleteTopic -c east -t {topic}")
-    visitor.excuse(404)
 
 
 @contextmanager

@@ -118,11 +118,13 @@ def test_servers_fail(visitor: Visitor, sites: Sites) -> None:
     expect(visitor.main.get_by_role("alert")).to_contain_text("The cluster does not answer")
     expect(visitor.main).not_to_contain_text("no topics")
     visitor.shoot("name-server-fails")
+    with visitor.page.expect_request("**/api/topics?*"):
+        visitor.press("Try again")
 
     cluster.namesrvs[0].start()
     for broker in cluster.brokers:
         broker.restart()
-    visitor.press("Try again")
+    visitor.page.reload()
     expect(visitor.row("orders")).to_be_visible()
     site.stop()
     visitor.follow("Groups")

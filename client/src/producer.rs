@@ -4,7 +4,7 @@ use apogee_common::{MessageId, Permission, QueueId, QueueOffset, Timestamp, Topi
 use apogee_remoting::protocol::{
     MessageQueue, code,
     route::Route,
-    send::{SendMessage, Sent},
+    send::{SendMessage, Sent, UnitMode},
     status,
 };
 
@@ -122,7 +122,8 @@ impl Client {
             reconsume_times: 0,
             batch: false,
         };
-        let server = self.broker(target.address).0;
+        let (server, request) =
+            (self.broker(target.address).0, (request, UnitMode { is_on: false }));
         let call = server.exchange(code::SEND_SHORT, &request, &message.body, |response| {
             let status = match response.code {
                 status::SUCCESS => SendStatus::Ok,

@@ -181,6 +181,12 @@ impl GroupName {
     /// The group that every broker has for tools to read with.
     pub const TOOLS: &str = "TOOLS_CONSUMER";
 
+    /// Whether RocketMQ's brokers make it for themselves.
+    pub fn is_rocketmqs(name: &str) -> bool {
+        let prefixes = ["CID_RMQ_SYS_", "CID_ONS", "FILTERSRV_CONSUMER", "SCHEDULE_CONSUMER"];
+        prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// RocketMQ's tools consume as these, also where groups are not created automatically.
     pub fn is_built_in(&self) -> bool {
         [Self::TOOLS, "SELF_TEST_C_GROUP"].contains(&self.as_str())

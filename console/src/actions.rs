@@ -7,7 +7,7 @@ use std::{
 
 use apogee_admin::operations::{Admin, Changed, Partial, TenantChange};
 use apogee_client::Message;
-use apogee_common::{GroupName, NamespaceName, TenantName, TopicName};
+use apogee_common::{GroupName, NamespaceName, QueueId, QueueOffset, TenantName, TopicName};
 use apogee_remoting::protocol::{
     offsets::ResetOffsets,
     retries::{SelectDeadLetters, SkipMessages},
@@ -20,7 +20,9 @@ use crate::{
 };
 
 pub fn from_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(body).map_err(Refusal::malformed)
+    let mut json = serde_json::Deserializer::from_slice(body);
+    let read = serde_path_to_error::deserialize(&mut json).map_err(Refusal::malformed)?;
+    json.end().map(|()| read).map_err(Refusal::malformed)
 }
 
 pub async fn perform(name: &str, body: &[u8], admin: &Admin) -> Reply {
@@ -77,16 +79,23 @@ pub async fn perform(name: &str, body: &[u8], admin: &Admin) -> Reply {
             parameters!(from_body(body), {
                 group: GroupName,
                 topic: TopicName,
-                count: NonZeroU64,
+                count: Option<NonZeroU64>,
                 broker_name: Option<String>,
+                queue_id: Option<QueueId>,
+                offset: Option<QueueOffset>,
             });
-            let request = SkipMessages { group, topic, count: count.get() };
-            partial(
-                admin
-                    .skip(request, None, broker_name.as_deref())
-                    .await?
-                    .unless_none(|it| it.is_empty())?,
-            )
+            let count = match (count, &broker_name, queue_id, offset) {
+                (Some(count), _, None, None) => count.get(),
+                (None, Some(_), Some(_), Some(_)) => 1,
+                _ => {
+                    return Err(Refusal::malformed(
+                        "give a count, or brokerName, queueId and offset",
+                    ));
+                }
+            };
+            let request = SkipMessages { group, topic, count, queue: queue_id, offset };
+            let skipped = admin.skip(request, None, broker_name.as_deref()).await?;
+            partial(skipped.unless_none(|it| it.is_empty())?)
         }
         "replay" => {
             parameters!(from_body(body), {

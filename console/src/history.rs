@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -62,6 +62,8 @@ struct Group {
 pub struct History {
     load: RefCell<Series<Load>>,
     groups: RefCell<HashMap<GroupName, Group>>,
+    /// When each broker group was last in the routes. Name servers forget one that has died.
+    brokers: RefCell<BTreeMap<String, Timestamp>>,
 }
 
 impl History {
@@ -72,6 +74,7 @@ impl History {
                 .brokers(None)
                 .await?
                 .unless_none(|all| all.iter().all(|it| it.figures.is_empty()))?;
+            self.absences(brokers.value.iter().map(|it| it.name.clone()).collect());
             let loads = brokers.value.iter().map(|it| Vitals::new(&it.figures).load);
             if brokers.failures.is_empty() {
                 self.note_load(loads);
@@ -92,6 +95,21 @@ impl History {
             Ok(())
         });
         tokio::join!(load, lag);
+    }
+
+    /// Takes note of the broker groups that are there, and says which have gone within the last hour.
+    pub fn absences(&self, present: BTreeSet<String>) -> Vec<String> {
+        let (mut known, now) = (self.brokers.borrow_mut(), Timestamp::now());
+        known.retain(|name, at| !present.contains(name) && now - *at <= SPAN_MILLIS);
+        let gone = known.iter().map(|(name, at)| {
+            format!(
+                "{name} was last in the routes {} s ago, so what it holds is missing here",
+                (now - *at) / 1000
+            )
+        });
+        let gone = gone.collect();
+        known.extend(present.into_iter().map(|name| (name, now)));
+        gone
     }
 
     pub fn note_load(&self, brokers: impl IntoIterator<Item = Load>) {

@@ -1,6 +1,6 @@
 //! What the console sends: values and errors as JSON, and its own files.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 use apogee_admin::operations::{Error, Partial};
 use apogee_catalog::CatalogError;
@@ -22,7 +22,39 @@ const POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none
                       form-action 'none'; require-trusted-types-for 'script'";
 
 pub type Response = hyper::Response<Full<Bytes>>;
-pub type Reply = Result<Response, Refusal>;
+pub type Reply = Result<Success, Refusal>;
+
+pub struct Success {
+    /// In JSON.
+    value: String,
+    failures: BTreeSet<String>,
+}
+
+impl Success {
+    pub fn into_response(self) -> Response {
+        respond(
+            "application/json",
+            format!(r#"{{"value":{},"failures":{}}}"#, self.value, json!(self.failures)),
+        )
+    }
+}
+
+/// Adds what may explain a short list, or that something was not found.
+pub fn qualified(reply: Reply, doubts: Vec<String>) -> Reply {
+    match reply {
+        Ok(mut success) => {
+            success.failures.extend(doubts);
+            Ok(success)
+        }
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND && !doubts.is_empty() => {
+            Err(Refusal::new(
+                StatusCode::BAD_GATEWAY,
+                format_args!("{}; but {}", refusal.cause, doubts.join("; ")),
+            ))
+        }
+        Err(refusal) => Err(refusal),
+    }
+}
 
 #[derive(Debug)]
 pub struct Refusal {
@@ -72,12 +104,14 @@ fn status_of(error: &Error) -> StatusCode {
             }
         }
         Error::NoCatalog | Error::FixedRoles(_) => StatusCode::NOT_IMPLEMENTED,
+        Error::Client(apogee_client::Error::NoWritableQueue(_)) => StatusCode::CONFLICT,
         Error::NoBrokers | Error::NoMaster(_) | Error::NoLeader(_) => StatusCode::BAD_GATEWAY,
         Error::NoCluster { .. }
         | Error::NoBroker { .. }
         | Error::NoGroup(..)
         | Error::NoProgress(..)
         | Error::NoMessage(_)
+        | Error::NotQueued(..)
         | Error::Catalog(CatalogError::NoTenant(_) | CatalogError::NoNamespace(_)) => {
             StatusCode::NOT_FOUND
         }
@@ -90,17 +124,12 @@ pub fn whole(value: impl Serialize) -> Reply {
 }
 
 pub fn partial(Partial { value, failures }: Partial<impl Serialize>) -> Reply {
-    #[derive(Serialize)]
-    struct Success<T, F> {
-        value: T,
-        failures: F,
-    }
-    let body = serde_json::to_vec(&Success { value, failures: failures.causes() });
-    let body = body.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    Ok(respond("application/json", body))
+    let value = serde_json::to_string(&value);
+    let value = value.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(Success { value, failures: failures.causes() })
 }
 
-pub fn asset(path: &str) -> Reply {
+pub fn asset(path: &str) -> Result<Response, Refusal> {
     let name = path.strip_prefix('/').filter(|name| !name.is_empty()).unwrap_or("index.html");
     let kind = match name.rsplit_once('.').map(|(_, extension)| extension) {
         Some("html") => "text/html; charset=utf-8",

@@ -57,6 +57,13 @@ fn as_stranger(own: &Admin) -> Admin {
     own.fork(dialer_for(None, own.client().dialer()))
 }
 
+fn random() -> Result<String, Refusal> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|it| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, it))?;
+    Ok(hex::encode(bytes))
+}
+
 impl Sessions {
     /// The cluster as the holder of `token` sees it, and that account's name.
     pub async fn admit(
@@ -134,10 +141,15 @@ impl Sessions {
         }
         self.tries.borrow_mut().retain(|it| *it != attempt);
 
-        let mut random = [0; 32];
-        getrandom::fill(&mut random)
-            .map_err(|it| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, it))?;
-        let (token, mut all) = (hex::encode(random), self.by_token.borrow_mut());
+        // A white list of RocketMQ's, the account's own for one, would have admitted any secret.
+        let decoy = dialer_for(Some(Credentials::new(&account, &random()?)), own.client().dialer());
+        if own.fork(decoy).admission().await? == Admission::Admitted {
+            self.finding.set(None);
+            let cause = "the cluster takes any secret for this key from the console's host; see its white lists";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, cause));
+        }
+
+        let (token, mut all) = (random()?, self.by_token.borrow_mut());
         let mut starts =
             Vec::from_iter(all.values().filter(|it| it.account == account).map(|it| it.since));
         starts.sort_unstable();

@@ -1,11 +1,12 @@
 //! From a request to its handler, past the checks that keep other sites out.
 
 use std::{
+    collections::BTreeSet,
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
-use apogee_admin::operations::Admin;
+use apogee_admin::operations::{Admin, Error};
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
@@ -20,9 +21,9 @@ use tokio::time::timeout;
 use crate::{
     actions::{self, from_body},
     history::History,
-    reply::{self, Refusal, Reply, Response},
+    reply::{self, Refusal, Reply, Response, Success},
     sessions::Sessions,
-    views,
+    views::{self, from_query},
 };
 
 /// The largest message that a broker takes unless it is told otherwise, and some.
@@ -46,7 +47,11 @@ impl Site {
         self.route(request, peer).await.unwrap_or_else(Refusal::into_response)
     }
 
-    async fn route(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        peer: SocketAddr,
+    ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         self.check_host(&head.headers)?;
         let is_read = [Method::GET, Method::HEAD].contains(&head.method);
@@ -63,18 +68,34 @@ impl Site {
         check_origin(&head.headers)?;
         let token =
             text(&head.headers, AUTHORIZATION.as_str()).and_then(|it| it.strip_prefix("Bearer "));
-        if is_read {
-            if name == "session" {
-                return self.describe(token).await;
-            }
-            let (admin, _) = self.sessions.admit(&self.admin, token).await?;
-            return views::show(name, head.uri.query().unwrap_or_default(), &admin, &self.history)
-                .await;
+        let reply = match is_read {
+            true => self.get(name, head.uri.query().unwrap_or_default(), token).await,
+            false => self.post(name, &read(&head.headers, body).await?, token, peer).await,
+        };
+        reply.map(Success::into_response)
+    }
+
+    async fn get(&self, name: &str, query: &str, token: Option<&str>) -> Reply {
+        if name == "session" {
+            parameters!(from_query(query), {});
+            return self.describe(token).await;
         }
-        let body = read(&head.headers, body).await?;
+        let (admin, _) = self.sessions.admit(&self.admin, token).await?;
+        // These two have something to say of a cluster without brokers.
+        let present = match admin.all_broker_names().await {
+            Err(Error::NoBrokers) if ["cluster", "doctor"].contains(&name) => BTreeSet::new(),
+            present => present?,
+        };
+        reply::qualified(
+            views::show(name, query, &admin, &self.history).await,
+            self.history.absences(present),
+        )
+    }
+
+    async fn post(&self, name: &str, body: &[u8], token: Option<&str>, peer: SocketAddr) -> Reply {
         match name {
             "signIn" => {
-                let token = self.sessions.open(&self.admin, from_body(&body)?, peer.ip()).await?;
+                let token = self.sessions.open(&self.admin, from_body(body)?, peer.ip()).await?;
                 reply::whole(json!({ "token": token }))
             }
             "signOut" => {
@@ -83,7 +104,8 @@ impl Site {
             }
             _ => {
                 let (admin, account) = self.sessions.admit(&self.admin, token).await?;
-                let done = actions::perform(name, &body, &admin).await;
+                let absences = self.history.absences(admin.all_broker_names().await?);
+                let done = reply::qualified(actions::perform(name, body, &admin).await, absences);
                 done.inspect(
                     |_| tracing::info!(account, from = %peer, "the console has run {name}"),
                 )

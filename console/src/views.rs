@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use apogee_admin::operations::{
-    Admin, Error, Level, Listing, Partial, Search, Snapshot, Thresholds, TopicKind,
+    Admin, Level, Listing, Partial, Search, Snapshot, Thresholds, TopicKind,
 };
 use apogee_catalog::Policy;
 use apogee_common::{GroupName, NamespaceName, Timestamp, TopicName};
@@ -55,8 +55,11 @@ impl List {
     }
 }
 
-fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Refusal> {
-    serde_urlencoded::from_str(query).map_err(Refusal::malformed)
+pub fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Refusal> {
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(
+        query.as_bytes(),
+    )))
+    .map_err(Refusal::malformed)
 }
 
 pub async fn show(name: &str, query: &str, admin: &Admin, history: &History) -> Reply {
@@ -69,7 +72,11 @@ pub async fn show(name: &str, query: &str, admin: &Admin, history: &History) -> 
         "doctor" => {
             parameters!(from_query(query), {});
             // Else its findings would be that the account may see nothing.
-            check_admin(admin).await?;
+            if let Ok(brokers) = admin.brokers(None).await
+                && brokers.failures.has_denial()
+            {
+                brokers.failures.check()?;
+            }
             whole(admin.examine(None, Thresholds::default()).await?)
         }
         "topics" => topics(admin, from_query(query)?).await,
@@ -170,11 +177,6 @@ fn listing(listing: Partial<Listing<impl Serialize>>) -> Reply {
     partial(listing.unless_none(|it| it.total == 0)?)
 }
 
-async fn check_admin(admin: &Admin) -> Result<(), Error> {
-    let brokers = admin.brokers(None).await.and_then(|it| it.failures.check());
-    brokers.err().filter(Error::is_denial).map_or(Ok(()), Err)
-}
-
 /// The history was sampled with the console's account, so it is only for those whom a broker answers.
 async fn cluster(admin: &Admin, history: &History) -> Reply {
     let overview = admin.overview().await?;
@@ -183,9 +185,9 @@ async fn cluster(admin: &Admin, history: &History) -> Reply {
     let loads = Vec::from_iter(vitals.map(|it| it.load));
     if overview.failures.is_empty() {
         history.note_load(loads.iter().copied());
-    } else if loads.is_empty() {
-        check_admin(admin).await?;
     }
+    let is_denied = loads.is_empty() && overview.failures.has_denial();
+    let overview = overview.unless_none(|_| is_denied)?;
     let history = if loads.is_empty() { Vec::new() } else { history.load() };
     partial(overview.map(|groups| json!({ "groups": groups, "history": history })))
 }
@@ -202,7 +204,11 @@ async fn topics(admin: &Admin, list: List) -> Reply {
 async fn groups(admin: &Admin, history: &History, list: List) -> Reply {
     let Partial { value: names, mut failures } =
         admin.groups(None).await?.unless_none(|it| it.is_empty())?;
-    let mut names = Vec::from_iter(names.into_iter().filter(|it| list.all || !it.is_built_in()));
+    let mut names = Vec::from_iter(
+        names
+            .into_iter()
+            .filter(|it| list.all || !it.is_built_in() && !GroupName::is_rocketmqs(it)),
+    );
     names.sort_by_cached_key(|it| Reverse(history.latest_lag(it)));
     let (total, names) = list.page(names, |it| it);
     let mut groups = failures.take(admin.summaries_of(names).await);

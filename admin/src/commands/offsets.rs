@@ -2,7 +2,7 @@
 
 use std::io;
 
-use apogee_common::{GroupName, TopicName};
+use apogee_common::{GroupName, QueueId, QueueOffset, TopicName};
 use apogee_remoting::protocol::{offsets::ResetOffsets, retries::SkipMessages};
 
 use super::{
@@ -147,19 +147,28 @@ pub struct Skip {
     topic: TopicName,
     /// How many to skip, on all brokers together
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=i64::MAX.unsigned_abs()))]
-    count: u64,
+    #[arg(required_unless_present = "offset")]
+    count: Option<u64>,
     /// Only this cluster
     #[arg(short, long)]
     cluster: Option<String>,
     /// Only the broker with this name
     #[arg(short, long = "brokerName")]
     broker: Option<String>,
+    /// With --offset, skip just the message that this queue of that broker is waiting at
+    #[arg(short, long = "queueId", requires_all = ["broker", "offset"])]
+    queue: Option<u32>,
+    /// That message's offset. If the group has moved on, nothing is skipped
+    #[arg(short, long, requires = "queue", conflicts_with = "count")]
+    offset: Option<u64>,
 }
 
 impl Skip {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
-        let Self { group, topic, count, cluster, broker } = self;
-        let request = SkipMessages { group, topic, count };
+        let Self { group, topic, count, cluster, broker, queue, offset } = self;
+        let (count, queue, offset) =
+            (count.unwrap_or(1), queue.map(QueueId), offset.map(QueueOffset));
+        let request = SkipMessages { group, topic, count, queue, offset };
         let skipped = admin.skip(request, cluster.as_deref(), broker.as_deref()).await?;
         let is_whole = skipped.failures.is_empty();
         out.report(skipped, |out, skipped| {

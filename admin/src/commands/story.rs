@@ -37,7 +37,7 @@ fn time(at: Timestamp) -> String {
 
 fn print(
     out: &mut Text<'_>,
-    Explanation { message, broker_name, story }: &Explanation,
+    Explanation { message, broker_name, is_limited, story }: &Explanation,
 ) -> io::Result<()> {
     let mut step = |name: &str, text: String| out.line(format_args!("{name:<11} {text}"));
     step("Message", format!("{}, offset id {}", message.msg_id, message.offset_msg_id))?;
@@ -79,6 +79,12 @@ fn print(
         }
     }
     story.duplicates.iter().try_for_each(|id| step("Also sent", format!("as {id}")))?;
+    if *is_limited {
+        step(
+            "Limited",
+            "RocketMQ does not tell of retries or dead letters, so those count as consumed".into(),
+        )?;
+    }
     match story.stage {
         Stage::Queued if story.groups.is_empty() => {
             out.lines(["", "No group consumes this topic."])
@@ -96,7 +102,7 @@ fn line(Fate { group, state, retries, holder, at, filter, is_online }: &Fate) ->
     let (name, detail) = match state {
         State::Waiting => ("waiting", None),
         State::Filtered => ("filtered out", filter.as_ref().map(|it| format!("by {it}"))),
-        State::InFlight => ("in flight", at("hidden until")),
+        State::InFlight => ("in flight", at("it has it or has failed it; hidden until")),
         State::Consumed => {
             ("consumed", (!is_online).then(|| "unless its filter passed over it".into()))
         }
@@ -105,7 +111,7 @@ fn line(Fate { group, state, retries, holder, at, filter, is_online }: &Fate) ->
         State::Expired => {
             ("expired", Some("by ttl or the backlog quota, unless it was consumed first".into()))
         }
-        State::Unknown => ("unknown", Some("the broker does not keep this group's place".into())),
+        State::Unknown => ("unknown", Some("the broker does not tell".into())),
     };
     let holder = holder.as_ref().map(|it| format!("given to {it}"));
     let details = [holder, detail, (!is_online).then(|| "no member is connected".into())];

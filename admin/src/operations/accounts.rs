@@ -21,7 +21,7 @@ impl Admin {
         };
         let knocks =
             gather(groups.iter().map(async |it| Ok(self.readable(it)?.knock().await?))).await;
-        if knocks.failures.0.iter().any(Error::is_denial) {
+        if knocks.failures.has_denial() {
             return Ok(Admission::Denied);
         }
         knocks.unless_none(Vec::is_empty).map(|_| Admission::Admitted)

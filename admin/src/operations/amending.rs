@@ -32,7 +32,7 @@ pub struct GroupAmendment {
     pub consume_enable: Option<bool>,
     pub consume_broadcast_enable: Option<bool>,
     pub consume_message_orderly: Option<bool>,
-    pub retry_max_times: Option<i32>,
+    pub retry_max_times: Option<u16>,
 }
 
 impl Admin {
@@ -40,7 +40,12 @@ impl Admin {
     pub async fn amend_topic(&self, change: &TopicAmendment) -> Result<Partial<Changed>, Error> {
         let cluster = change.cluster.as_deref();
         let holders = match (&change.broker_name, self.brokers_of(&change.topic, cluster).await) {
-            (Some(name), _) => vec![self.broker_named(name).await?],
+            (Some(name), _) => {
+                let named = self.brokers_in(cluster).await?.into_iter().find(|it| it.name == *name);
+                let name_server =
+                    cluster.map_or("the name server".into(), |it| format!("the cluster {it}"));
+                vec![named.ok_or_else(|| Error::NoBroker { name_server, broker: name.clone() })?]
+            }
             (None, Err(Error::NoTopic(..) | Error::NoQueue(_))) => {
                 self.one_cluster(cluster).await?
             }
@@ -87,7 +92,7 @@ impl Admin {
                 consume: change.consume_enable.unwrap_or(old.consume),
                 broadcast: change.consume_broadcast_enable.unwrap_or(old.broadcast),
                 ordered: change.consume_message_orderly.unwrap_or(old.ordered),
-                max_retries: change.retry_max_times.unwrap_or(old.max_retries),
+                max_retries: change.retry_max_times.map_or(old.max_retries, i32::from),
                 // In a request these are changes.
                 attributes: Default::default(),
                 ..old

@@ -57,6 +57,10 @@ impl Failures {
         outcome.map_err(|error| self.0.push(error.into())).ok()
     }
 
+    pub fn has_denial(&self) -> bool {
+        self.0.iter().any(Error::is_denial)
+    }
+
     /// Each cause once.
     pub fn causes(&self) -> BTreeSet<String> {
         self.0.iter().map(Error::to_string).collect()

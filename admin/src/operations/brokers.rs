@@ -1,6 +1,6 @@
 //! Brokers: their figures, their config, and which of them a request goes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_client::{Broker, Upkeep};
 use apogee_remoting::protocol::{
@@ -108,6 +108,11 @@ impl Admin {
         self.change(scope, async |broker| broker.update_config(key, value).await).await
     }
 
+    /// Of all clusters. There is at least one.
+    pub async fn all_broker_names(&self) -> Result<BTreeSet<String>, Error> {
+        Ok(self.some_brokers().await?.into_iter().map(|group| group.name).collect())
+    }
+
     pub async fn broker_names(&self, cluster: &str) -> Result<Vec<String>, Error> {
         Ok(self.brokers_in(Some(cluster)).await?.into_iter().map(|group| group.name).collect())
     }
@@ -170,8 +175,7 @@ impl Admin {
                 groups.flat_map(|group| group.addresses.into_values().map(Ok)).collect()
             }
             Scope::Everywhere => {
-                let groups = Some(self.brokers_in(None).await?).filter(|all| !all.is_empty());
-                let groups = groups.ok_or(Error::NoBrokers)?.into_iter();
+                let groups = self.some_brokers().await?.into_iter();
                 groups.flat_map(|group| group.addresses.into_values().map(Ok)).collect()
             }
             Scope::Slaves(cluster) => {

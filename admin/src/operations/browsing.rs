@@ -125,7 +125,7 @@ impl Admin {
         Ok(Partial { value: TopicDetail { status, brokers, groups }, failures })
     }
 
-    /// `None` if no broker tells, as when the group is not this account's.
+    /// `None` if no broker tells.
     pub(super) async fn use_of(
         &self,
         topic: &TopicName,

@@ -67,6 +67,16 @@ pub enum Reason {
     Broadcasting,
 }
 
+impl Reason {
+    /// Then it would mislead to name one queue.
+    fn stops_whole_topics(&self) -> bool {
+        matches!(
+            self,
+            Self::Disabled | Self::Unreadable { .. } | Self::NoMembers | Self::Broadcasting
+        )
+    }
+}
+
 /// The oldest of the messages that hold up queues.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,10 +124,7 @@ impl Admin {
         let mut reasons = Vec::from_iter(is_disabled.then_some(Reason::Disabled));
         reasons.extend(failures.note(self.unreadable(&progress.report).await).unwrap_or_default());
         reasons.extend(of_members(&progress.report));
-        // Those stop every queue, so to name one would mislead.
-        let is_explained =
-            |it: &Reason| !matches!(it, Reason::Conflict { .. } | Reason::Unsubscribed { .. });
-        if !reasons.iter().any(is_explained) {
+        if !reasons.iter().any(Reason::stops_whole_topics) {
             reasons.extend(self.blockages(group, &progress, stands_still).await);
             reasons.extend(self.throttles(&progress.report).await);
             reasons.extend(

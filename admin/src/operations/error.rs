@@ -64,6 +64,10 @@ pub enum Error {
     NoOrderConf { name_server: String, topic: TopicName },
     #[error("no message was found for {0:?}")]
     NoMessage(String),
+    #[error(
+        "{0} has no message {1:?} in a queue; being RocketMQ's, it does not show those that it holds back"
+    )]
+    NotQueued(String, String),
     #[error("{0:?} is no offset id; to find a producer's id, name the topic")]
     NoOffsetId(String),
     #[error(transparent)]

@@ -170,6 +170,11 @@ impl Admin {
         Ok(names.iter().filter_map(|name| all.brokers.remove(name)).collect())
     }
 
+    /// All broker groups, for a list that would else look complete and empty.
+    async fn some_brokers(&self) -> Result<Vec<BrokerGroup>, Error> {
+        Some(self.brokers_in(None).await?).filter(|all| !all.is_empty()).ok_or(Error::NoBrokers)
+    }
+
     /// The broker groups that hold a topic, within one cluster if that is given.
     async fn brokers_of(
         &self,

@@ -93,7 +93,10 @@ impl Admin {
             // The first dead letter creates the topic.
             Err(error) if error.code() == Some(status::NO_TOPIC) => {
                 let Partial { value: known, failures } = self.groups(cluster).await?;
-                if !known.contains(&request.group) {
+                // An account that may not list groups may still ask about its own.
+                if failures.has_denial() {
+                    self.group_report(&request.group, None, cluster).await?.failures.check()?;
+                } else if !known.contains(&request.group) {
                     let meant =
                         Suggestion::among(known.iter().map(|it| it.as_str()), &request.group);
                     return Err(failures.or(Error::NoProgress(request.group.clone(), meant)));

@@ -1,7 +1,7 @@
 //! One message's story: where it is, and what each group has done with it.
 
 use apogee_client::Stored;
-use apogee_common::{GroupName, TopicName};
+use apogee_common::{GroupName, TopicName, record::sys_flag};
 use apogee_remoting::protocol::{
     MessageQueue,
     route::BrokerGroup,
@@ -18,6 +18,8 @@ use super::{Admin, Error, KeyQuery, MessageView, Partial, Track, gather, masters
 pub struct Explanation {
     pub message: MessageView,
     pub broker_name: String,
+    /// RocketMQ's brokers tell nothing of delays, transactions, retries or dead letters.
+    pub is_limited: bool,
     #[serde(flatten)]
     pub story: Story,
 }
@@ -32,7 +34,7 @@ impl Admin {
     ) -> Result<Partial<Explanation>, Error> {
         let groups = self.brokers_of(topic, cluster).await?;
         let request = Explain { topic: topic.clone(), id: id.trim().into() };
-        let Partial { value: told, failures } =
+        let Partial { value: told, mut failures } =
             gather(groups.iter().map(|group| self.story_at(group, &request))).await;
         let mut told = Vec::from_iter(told.into_iter().flatten());
         told.sort_by_key(|(_, _, story)| story.stored_at);
@@ -40,12 +42,16 @@ impl Admin {
         let Some((holder, message, mut story)) = told.next() else {
             return Err(failures.or(Error::NoMessage(request.id)));
         };
+        failures.0.retain(|error| !matches!(error, Error::NotQueued(..)));
         for (_, other, theirs) in told {
             story.duplicates.push(other.record().id().to_string());
             story.duplicates.extend(theirs.duplicates);
         }
         let (broker_name, queue) = (holder.name.clone(), message.record().queue);
         let queue = MessageQueue { topic: topic.clone(), broker_name, queue };
+        story.groups.sort_by(|a, b| a.group.cmp(&b.group));
+        // A message is in these once for each of its failures.
+        story.duplicates.retain(|_| !topic.belongs_to_a_group());
         let unheld = story.groups.iter_mut().filter(|it| it.state == State::InFlight);
         self.each("groups", unheld.filter(|it| it.holder.is_none()).collect(), async |fate| {
             fate.holder = self.puller(&fate.group, &queue).await;
@@ -53,7 +59,12 @@ impl Admin {
         .await;
         let message = MessageView::new(&message, Some(&holder.name), Some(UTF_8));
         Ok(Partial {
-            value: Explanation { message, broker_name: queue.broker_name, story },
+            value: Explanation {
+                message,
+                broker_name: queue.broker_name,
+                is_limited: story.is_flushed.is_none(),
+                story,
+            },
             failures,
         })
     }
@@ -71,7 +82,7 @@ impl Admin {
         let broker = self.readable(holder)?;
         let found = match broker.explain(request).await {
             Err(error) if error.code() == Some(status::UNSUPPORTED) => {
-                self.story_by_tracks(holder, request).await?
+                Some(self.story_by_tracks(holder, request).await?)
             }
             Err(error) => return Err(error.into()),
             Ok(None) => None,
@@ -88,7 +99,7 @@ impl Admin {
         &self,
         holder: &BrokerGroup,
         Explain { topic, id }: &Explain,
-    ) -> Result<Option<(Stored, Story)>, Error> {
+    ) -> Result<(Stored, Story), Error> {
         let broker = self.readable(holder)?;
         let mut found = broker.find_by_key(&KeyQuery::unique(topic, id).request()).await?;
         found.retain(|it| it.id() == *id);
@@ -99,7 +110,9 @@ impl Admin {
         }
         found.retain(|it| it.record().topic == topic.as_str());
         found.sort_by_key(|it| it.record().log_offset);
-        let Some((message, others)) = found.split_first() else { return Ok(None) };
+        let Some((message, others)) = found.split_first() else {
+            return Err(Error::NotQueued(holder.name.clone(), id.clone()));
+        };
         let fate = |Track { consumer_group, track_type, .. }| {
             let state = match track_type {
                 "CONSUMED" => State::Consumed,
@@ -114,10 +127,11 @@ impl Admin {
             log_offset: record.log_offset,
             stored_at: record.stored_at,
             queued_at: Some(record.stored_at),
+            is_transactional: record.sys_flag & sys_flag::TRANSACTION != 0,
             duplicates: others.iter().map(|it| it.record().id().to_string()).collect(),
             groups: self.tracks(message).await?.into_iter().map(fate).collect(),
             ..Story::default()
         };
-        Ok(Some((message.clone(), story)))
+        Ok((message.clone(), story))
     }
 }

@@ -230,3 +230,22 @@ fn an_account_has_its_own_rights_though_the_consoles_host_is_white_listed() {
         Vec::from_iter((0..20).map(|n| stranger.sign_in("operator", &n.to_string()).err()));
     assert_eq!(guesses.last(), Some(&Some(429)));
 }
+
+#[test]
+fn a_broker_that_has_died_is_missed_though_the_name_server_forgets_it() {
+    let folder = Folder::new();
+    let name_server = Process::serve(&mut folder.mqnamesrv(""));
+    let admin = Mqadmin(name_server.address());
+    let [a, b] =
+        ["broker-a", "broker-b"].map(|name| crate::cluster::master(&folder, name, &admin.0));
+    let console = Process::serve(&mut admin.command("console --listen 127.0.0.1:0"));
+    let api = Api::of(&console);
+    api.post("updateTopic", json!({ "topic": "orders", "brokerName": "broker-a" }));
+    drop(a);
+    until(|| admin.holders("orders").is_empty());
+    assert!(api.raw("GET /api/topics", &[], "").2.contains("broker-a was last in the routes"));
+    assert_eq!(api.refusal("topic?topic=orders"), 502);
+    drop(b);
+    until(|| admin.holders("TBW102").is_empty());
+    assert_eq!(["topics", "groups", "links"].map(|path| api.refusal(path)), [502; 3]);
+}

@@ -187,8 +187,8 @@ impl Session {
             code::GET_GROUP_STATS => call.blocking(frame.header()?, |p, request| {
                 stats::group(&p.config, &p.store, &p.offsets, &p.members, &p.traffic, request)
             }),
-            code::GET_GROUPS_OF_TOPIC => call.blocking(frame.header()?, |p, request| {
-                stats::groups_of_topic(&p.store, &p.members, request)
+            code::GET_GROUPS_OF_TOPIC => call.blocking(frame.header()?, move |p, request| {
+                stats::groups_of_topic(&p.store, &p.members, caller.as_ref(), request)
             }),
 
             code::UPDATE_ACCOUNT => call.blocking(frame.header()?, accounts::update),

@@ -107,7 +107,17 @@ pub fn skip(p: &Capabilities, request: SkipMessages) -> Result<Changed<Count>, R
         }
         consumers => matches!(consumers, Consumers::Clustered),
     };
-    let (count, end) = p.pops.skip(group, &topic, request.count, is_online)?;
+    let (count, end) = match request.queue.zip(request.offset) {
+        Some((id, offset)) => {
+            let queue = queue_within(&topic, id, topic.settings.read_queues)?;
+            let end = p.pops.skip_first(group, (&topic, queue, offset), is_online)?;
+            let cause = format_args!(
+                "the group is no longer waiting at offset {offset}, so nothing was skipped"
+            );
+            (1, end.ok_or_else(|| Refused::new(status::ILLEGAL_OPERATION, cause))?)
+        }
+        None => p.pops.skip(group, &topic, request.count, is_online)?,
+    };
     tracing::info!(%group, topic = %topic.name, count, "skipped messages");
     Ok(changed(end, Count { count }))
 }

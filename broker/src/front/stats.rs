@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use apogee_acl::{Caller, Need};
 use apogee_common::{Histogram, QueueId, QueueOffset, TopicName};
 use apogee_remoting::protocol::{
     MessageQueue,
@@ -127,6 +128,7 @@ pub fn group(
 pub fn groups_of_topic(
     store: &Store,
     members: &Members,
+    caller: Option<&Caller>,
     GetGroupsOfTopic { topic }: GetGroupsOfTopic,
 ) -> Answered {
     let mut groups = BTreeSet::from_iter(members.subscribers(&topic));
@@ -137,5 +139,6 @@ pub fn groups_of_topic(
             .flat_map(|topic| topic.queues())
             .flat_map(|queue| queue.groups()),
     );
+    groups.retain(|group| caller.is_none_or(|caller| caller.may(Need::Group(group))));
     json(&GroupList { groups: groups.into_iter().collect() })
 }

@@ -31,6 +31,8 @@ pub struct Offsets {
     pub(super) side: Arc<SideProgress>,
     /// `None` unless this broker is the master.
     pub(super) unwritten: Mutex<Option<Unwritten>>,
+    /// The moves that a pull has met, and no consumer has followed yet.
+    pub(super) told: Mutex<HashMap<Place, QueueOffset>>,
     has_unwritten: Notify,
     traffic: Arc<Traffic>,
     merged: Mutex<HashMap<Place, Merged>>,
@@ -43,8 +45,8 @@ pub fn stored(queue: &Queue, group: &str) -> Option<QueueOffset> {
 
 impl Offsets {
     pub fn new(store: Arc<Store>, side: Arc<SideProgress>, traffic: Arc<Traffic>) -> Self {
-        let (unwritten, has_unwritten, merged) = Default::default();
-        Self { store, side, unwritten, has_unwritten, traffic, merged }
+        let (unwritten, told, has_unwritten, merged) = Default::default();
+        Self { store, side, unwritten, told, has_unwritten, traffic, merged }
     }
 
     /// It is ignored while the group has yet to follow an operator's reset.

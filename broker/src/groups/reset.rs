@@ -45,8 +45,21 @@ impl Offsets {
         appended.map(|()| end)
     }
 
+    /// Returns whether a pull has met this move before.
+    pub fn tell_of_move(
+        &self,
+        group: &GroupName,
+        topic: &Topic,
+        queue: &Queue,
+        floor: QueueOffset,
+    ) -> bool {
+        self.told.lock().insert((group.clone(), topic.name.clone(), queue.id()), floor)
+            == Some(floor)
+    }
+
     /// Notes that the consumer has arrived at `floor`. If that fails, its next pull is told again.
     pub fn followed(&self, group: &GroupName, topic: &Topic, queue: &Queue, floor: QueueOffset) {
+        self.told.lock().remove(&(group.clone(), topic.name.clone(), queue.id()));
         if self.unwritten.lock().is_none() {
             return self.side.commit(group, topic, queue.id(), floor);
         }

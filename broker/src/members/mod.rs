@@ -6,7 +6,7 @@ mod notices;
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use apogee_common::{GroupName, record::Record};
-use apogee_remoting::protocol::members::{ConsumerBeat, MessageModel};
+use apogee_remoting::protocol::members::{ConsumeType, ConsumerBeat, MessageModel};
 use foldhash::{HashMap, HashSet};
 use group::Member;
 pub use group::{Group, Subscribed};
@@ -211,6 +211,12 @@ impl Members {
             .get(group)
             .ok_or(SubscriptionError::Missing)?
             .filter(connection, topic, version)
+    }
+
+    pub fn pushes(&self, group: &str, connection: ConnectionId) -> bool {
+        let table = self.table.read();
+        let member = table.groups.get(group).and_then(|group| group.members.get(&connection));
+        member.is_some_and(|member| member.consume_type == ConsumeType::Push)
     }
 
     pub fn broadcasts(&self, group: &str, connection: ConnectionId) -> bool {

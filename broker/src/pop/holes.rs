@@ -90,6 +90,26 @@ impl Pops {
         }
     }
 
+    /// Acks one message if it is the oldest unacked of its queue, and then returns the end of the log.
+    pub fn skip_first(
+        &self,
+        group: &GroupName,
+        message: (&Topic, &Arc<Queue>, QueueOffset),
+        is_online: bool,
+    ) -> Result<Option<LogOffset>, PopError> {
+        self.offsets.write()?;
+        let mut is_first = false;
+        let end =
+            self.offsets.overrule(group, [message].into_iter(), is_online, |queue, offset| {
+                let span = self.store.span(queue);
+                let left =
+                    [span.start..offset, offset..offset + 1].map(|it| unacked(queue, group, it));
+                is_first = span.contains(&offset) && left == [0, 1];
+                is_first.then_some(Step::Ack(QueueOffset(0)..offset + 1))
+            })?;
+        Ok(is_first.then_some(end))
+    }
+
     /// An offset for each queue, such that together they have `count` unacked messages before
     /// them, or all if there are fewer, and none is newer than one that stays.
     fn cuts(

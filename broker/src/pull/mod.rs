@@ -184,7 +184,17 @@ impl Pulls {
             // A floor that a policy keeps moving could never be caught up with.
             let skipped_to = pull.queue.cursor(&pull.group, |it| it.skipped_to).unwrap_or_default();
             let is_there = |offset: QueueOffset| offset.max(skipped_to) == next;
-            if !wanted.from.is_some_and(is_there) || !commit.is_none_or(is_there) {
+            // A push consumer that is stuck at offset 0 names no commit, and may have read up to the floor.
+            let is_unaware = || {
+                commit.is_none()
+                    && next > QueueOffset(0)
+                    && self.members.pushes(&pull.group, pull.connection)
+            };
+            let is_told = self.offsets.tell_of_move(&pull.group, &pull.topic, &pull.queue, next);
+            if !wanted.from.is_some_and(is_there)
+                || !commit.is_none_or(is_there)
+                || !is_told && is_unaware()
+            {
                 let span = self.store.span(&pull.queue);
                 return Ok(answer(Batch { outcome: Outcome::Moved, next, span, records: &[] }));
             }

@@ -110,7 +110,10 @@ impl Narrator<'_> {
                 place => place,
             },
         };
-        fate.retries = fate.retries.saturating_add_signed(copy.reconsume_times);
+        // A dead letter counts the first delivery too.
+        let retries =
+            copy.reconsume_times - i32::from(fate.state == State::Dead && copy.reconsume_times > 0);
+        fate.retries = fate.retries.saturating_add_signed(retries);
         Ok(Some(fate))
     }
 }

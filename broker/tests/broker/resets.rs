@@ -8,7 +8,10 @@ use apogee_remoting::{
         members::{ConsumerBeat, MessageModel},
         offsets::{NewOffsets, ResetOffsets},
         pull::Pull,
-        status::{ILLEGAL_OPERATION, INVALID_PARAMETER, NO_GROUP, PULL_OFFSET_MOVED, STALE_HANDLE},
+        status::{
+            ILLEGAL_OPERATION, INVALID_PARAMETER, NO_GROUP, PULL_NOTHING_NEW, PULL_OFFSET_MOVED,
+            STALE_HANDLE,
+        },
     },
 };
 
@@ -198,4 +201,28 @@ fn what_has_expired_is_no_part_of_the_lag() {
     let mut wire = broker.connect();
     wire.store(&["d"]);
     assert_eq!((wire.lag(), wire.skip(100)), (1, 1));
+}
+
+#[test]
+fn a_named_message_is_skipped_only_while_its_queue_waits_at_it_and_a_push_consumer_is_told() {
+    let broker = Fixture::start();
+    let mut wire = broker.connect();
+    wire.store_numbers(1, 3);
+    wire.store(&["stuck"]);
+    wire.join("member", consumer(GROUP, &[(TOPIC, "*")]));
+    [0, 1].iter().for_each(|&queue| drop(wire.commit(queue, 0).ok()));
+    let mut skip = |queue, offset| {
+        let place = [("queueId", queue), ("offset", offset), ("count", "1")];
+        let fields = [&[("consumerGroup", GROUP), ("topic", TOPIC)], &place[..]].concat();
+        wire.call(code::SKIP_MESSAGES, &Fields(&fields), &[]).code == 0
+    };
+    assert_eq!(
+        [skip("1", "1"), skip("0", "0"), skip("0", "0"), skip("0", "1")],
+        [false, true, false, false]
+    );
+    // Java names no commit while that is 0, and goes on committing 0 until it hears of the move.
+    assert_eq!(wire.pull(&pull(1)).outcome(), (PULL_OFFSET_MOVED, 1));
+    wire.commit(0, 0).ok();
+    assert_eq!([0, 1].map(|queue| wire.committed(queue)), [Some(1), Some(0)]);
+    assert_eq!(wire.pull(&pull(1)).code, PULL_NOTHING_NEW);
 }

@@ -51,7 +51,7 @@ fn a_pulled_message_is_followed_through_its_retry_its_death_and_its_replay() {
     assert_eq!(fate(&mut wire, retry), (State::InFlight, 1));
     retries::send_back(&mut wire, &retries::back(retry.offset)).ok();
     let letter = wire.dead_letters(&all_dead_letters()).oldest.remove(0);
-    assert_eq!(fate(&mut wire, letter.id), (State::Dead, 2));
+    assert_eq!(fate(&mut wire, letter.id), (State::Dead, 1));
     assert_eq!(wire.replay(&all_dead_letters()), 1);
     assert_eq!(fate(&mut wire, id), (State::Retried, 0));
 }

@@ -37,6 +37,9 @@ crate::header! {
         group: GroupName = "consumerGroup",
         topic: TopicName = "topic",
         count: u64 = "count",
+        /// With both, just this message, and only while it is the oldest unacked of its queue.
+        queue: Option<QueueId> = "queueId",
+        offset: Option<QueueOffset> = "offset",
     }
 
     pub struct Count {

@@ -45,6 +45,11 @@ crate::header! {
         recall_handle: Option<RecallHandle> = "recallHandle",
     }
 
+    /// One more field of a [`SendMessage`]. It means nothing, but RocketMQ 5.2 fails without it.
+    pub struct UnitMode {
+        is_on: bool = "k" or false,
+    }
+
     /// One more field of a [`SendMessage`] to a retry topic.
     pub struct RetryLimit {
         max_retries: Option<i32> = "l" | "maxReconsumeTimes",

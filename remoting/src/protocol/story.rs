@@ -56,7 +56,7 @@ pub struct Recipient {
 pub struct Fate {
     pub group: GroupName,
     pub state: State,
-    /// The deliveries that have failed, as far as the broker still knows.
+    /// The deliveries after the first, made or planned, as far as the broker still knows.
     pub retries: u32,
     pub holder: Option<String>,
     /// When it is delivered again, or when it died.

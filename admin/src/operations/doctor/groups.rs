@@ -110,5 +110,8 @@ fn stuck(group: &GroupName, oldest: &BTreeMap<MessageQueue, Oldest>, findings: &
     findings
         .add(Problem, "stuck-group", what, advice)
         .mqadmin("consumerStatus -g {} -s", &[group])
-        .mqadmin("skipMessages -g {} -t {} -b {} --count 1", &[group, topic, broker_name]);
+        .mqadmin(
+            "skipMessages -g {} -t {} -b {} -q {} -o {}",
+            &[group, topic, broker_name, id, offset],
+        );
 }

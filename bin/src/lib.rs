@@ -1,5 +1,6 @@
 //! What the programs share: logging, config, signals and the exit status.
 
+pub mod inspect;
 pub mod installation;
 mod logging;
 mod setup;

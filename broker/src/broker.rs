@@ -36,6 +36,8 @@ pub enum StartError {
     )]
     Host(String),
     #[error(transparent)]
+    Adoption(#[from] apogee_adoption::Error),
+    #[error(transparent)]
     Open(#[from] OpenError),
     #[error(transparent)]
     Write(#[from] WriteError),

@@ -5,7 +5,7 @@ use apogee_common::{
     properties::{self, KEYS, RECORD_CRC, RESERVED_PREFIX, UNIQUE_KEY},
     record::{Draft, Record},
 };
-use apogee_store::{Damage, ReadError, held_for};
+use apogee_store::{Damage, ReadError, as_ours, held_for};
 
 /// Appends the properties of `record` whose keys are `kept`, but none that the store gave it.
 #[inline]
@@ -19,7 +19,7 @@ pub fn properties(record: &Record<'_>, mut kept: impl FnMut(&[u8]) -> bool, out:
 
 /// Reads a record that the store has verified.
 pub fn parse(bytes: &[u8]) -> Result<Record<'_>, ReadError> {
-    Record::parse(bytes).map_err(|cause| {
+    Record::parse(bytes).map(as_ours).map_err(|cause| {
         let offset = apogee_common::record::claimed_offset(bytes).unwrap_or_default();
         Damage { segment: Default::default(), offset, cause }.into()
     })

@@ -52,6 +52,8 @@ pub struct Run {
     workers: Workers,
     pub parts: Arc<Capabilities>,
     options: Options,
+    /// Keeps RocketMQ from starting on a directory that was its own.
+    _rocketmq: Option<apogee_adoption::Lock>,
 }
 
 impl Run {
@@ -91,6 +93,7 @@ impl Run {
         let archive = config.archive_url.as_ref().map(|url| Archive::open(url, &config));
         let archive = archive.transpose().map_err(StartError::Archive)?.map(|it| Arc::new(it) as _);
         let store = Options { replicas: Some(peers.clone()), archive, ..options.clone() };
+        let _rocketmq = apogee_adoption::adopt(&store, &config.message_delay_level)?;
         let store = Arc::new(Store::open(store)?);
         store.stand_down();
         // Now that the folder is locked, and before anything can expire.
@@ -106,7 +109,18 @@ impl Run {
         let reporter = candidacy.map(|it| Reporter::start(node.clone(), root, it)).transpose()?;
         let parts = Arc::new(Capabilities::assemble(live, store, node, catalog));
         let (ports, tasks, notes) = (Some(ports), JoinSet::new(), (saving, end_notes));
-        Ok(Self { address, ports, tasks, office: None, reporter, notes, workers, parts, options })
+        Ok(Self {
+            address,
+            ports,
+            tasks,
+            office: None,
+            reporter,
+            notes,
+            workers,
+            parts,
+            options,
+            _rocketmq,
+        })
     }
 
     pub async fn serve(

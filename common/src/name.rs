@@ -136,6 +136,19 @@ impl TopicName {
     /// Holds delayed and half messages.
     pub const HELD: &str = "apogee_sys_held";
 
+    /// Where RocketMQ holds messages with a delay level, timers and half messages.
+    pub const LEVELS: &str = "SCHEDULE_TOPIC_XXXX";
+    pub const WHEEL: &str = "rmq_sys_wheel_timer";
+    pub const HALVES: &str = "RMQ_SYS_TRANS_HALF_TOPIC";
+    /// Where it notes verdicts, and keeps the half messages that got none.
+    pub const VERDICTS: &str = "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+    pub const ABANDONED: &str = "TRANS_CHECK_MAX_TIME_TOPIC";
+
+    /// Whether RocketMQ keeps its own state in it.
+    pub fn is_rocketmqs(name: &str) -> bool {
+        matches!(name, Self::LEVELS | Self::WHEEL | Self::HALVES | Self::VERDICTS | Self::ABANDONED)
+    }
+
     /// Whether the topic is one of ours, which clients can neither write nor read.
     pub fn is_system(&self) -> bool {
         self.starts_with(SYSTEM_PREFIX)

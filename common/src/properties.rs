@@ -7,6 +7,9 @@ pub const UNIQUE_KEY: &[u8] = b"UNIQ_KEY";
 pub const CLUSTER: &[u8] = b"CLUSTER";
 /// `false` when the producer does not want to wait for the flush.
 pub const WAIT: &[u8] = b"WAIT";
+/// Where a message that RocketMQ holds back is to go.
+pub const REAL_TOPIC: &[u8] = b"REAL_TOPIC";
+pub const REAL_QUEUE: &[u8] = b"REAL_QID";
 /// The checksum over the whole record.
 pub const RECORD_CRC: &[u8] = b"__CRC32#";
 /// Starts the name of every property that only a broker may set.

@@ -7,7 +7,7 @@ use std::{
 
 use apogee_common::{LogOffset, Timestamp};
 use apogee_remoting::protocol::{replication::LinkStatus, roster::Member};
-use apogee_store::{ReplicateError, Store, TruncateError};
+use apogee_store::{Lineage, ReplicateError, Store, TruncateError};
 use tokio::{sync::Notify, task::yield_now, time::sleep};
 
 use crate::{
@@ -137,12 +137,25 @@ impl Node {
         reader: &mut Reader,
         writer: &mut Writer,
     ) -> Result<(), LinkError> {
-        tracing::warn!(
-            "this log cannot be continued from the other's, so a fresh start is being copied"
-        );
-        let (store, log_id, len) = (self.store.clone(), source.log_id.clone(), source.segment_len);
-        let mut incoming = self.on_disk(move || store.receive_seed(&log_id, len)).await??;
-        writer.send(&Message::Seed).await?;
+        let own = self.outline();
+        let held = own.reusable_for(source);
+        match held {
+            Some(_) => tracing::info!("copying the other's state, and what this log lacks of it"),
+            None => tracing::warn!(
+                "this log cannot be continued from the other's, so a fresh start is being copied"
+            ),
+        }
+        let (store, Outline { log_id, segment_len, inherited, .. }) =
+            (self.store.clone(), source.clone());
+        let prepare = move || {
+            store.receive_seed(Lineage { log_id: &log_id, segment_len, inherited }, held.is_some())
+        };
+        let mut incoming = self.on_disk(prepare).await??;
+        writer
+            .send(
+                &held.map_or(Message::Seed, |held| Message::SeedAround { start: own.start, held }),
+            )
+            .await?;
         loop {
             let (part, at, bytes) = match reader.next(MAX_WORK).await? {
                 (Message::Part { part, at }, bytes) => (part, at, bytes.to_vec()),
@@ -227,9 +240,13 @@ impl Node {
 
 /// With the format that the source knows.
 pub(crate) async fn outline(reader: &mut Reader) -> Result<(Outline, u32), LinkError> {
-    match reader.next(MAX_SILENCE).await?.0 {
-        Message::Outline { log, format } => Ok((log, format)),
-        other => Err(other.unexpected()),
+    let mut inherited = None;
+    loop {
+        match reader.next(MAX_SILENCE).await?.0 {
+            Message::Inherited(part) if inherited.is_none() => inherited = Some(part),
+            Message::Outline { log, format } => return Ok((Outline { inherited, ..log }, format)),
+            other => return Err(other.unexpected()),
+        }
     }
 }
 

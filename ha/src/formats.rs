@@ -2,7 +2,7 @@
 
 use apogee_common::{LogOffset, QueueId, QueueOffset, Timestamp};
 use apogee_remoting::protocol::roster::Member;
-use apogee_store::{BundleName, Epoch, Part, Wanted};
+use apogee_store::{BundleName, Epoch, Inherited, Part, Wanted};
 
 use crate::{
     Commit,
@@ -40,7 +40,16 @@ fn the_messages_are_these_bytes() {
     let hello = Hello { ha_address: "h".into(), format: 1, epoch: Some(2), member };
     let [start, checkpoint, end] = [5, 6, 7].map(LogOffset);
     let epochs = vec![Epoch { number: 2, id: 3, start: LogOffset(4) }];
-    let log = Outline { log_id: "l".into(), segment_len: 9, epochs, start, checkpoint, end };
+    let log = Outline {
+        log_id: "l".into(),
+        segment_len: 9,
+        epochs,
+        start,
+        checkpoint,
+        end,
+        inherited: None,
+    };
+    let held = Inherited { end, last: start, digest: 9 };
     let commit = Commit {
         group: "g".parse().unwrap(),
         topic: "t".parse().unwrap(),
@@ -50,7 +59,7 @@ fn the_messages_are_these_bytes() {
         at: Timestamp(5),
     };
     let part = |part| Message::Part { part, at: 1 };
-    let messages: [(Message, &[u8]); 18] = [
+    let messages: [(Message, &[u8]); 20] = [
         (open(Request::Follow(hello)), b"\x00\x01a\x00\x01h\x01\x01\x02\x01\x03\x04"),
         (open(Request::Reclaim), b"\x00\x01a\x01"),
         (open(Request::Fetch(Wanted { epoch_id: 1, offset: end })), b"\x00\x01a\x02\x01\x07"),
@@ -72,6 +81,8 @@ fn the_messages_are_these_bytes() {
             b"\x09\x09\x01\x01g\x01t\x02\x03\x04\x05",
         ),
         (Message::Taken(9), b"\x0A\x09"),
+        (Message::Inherited(held), b"\x0B\x07\x05\x09"),
+        (Message::SeedAround { start, held }, b"\x0C\x05\x07\x05\x09"),
     ];
     for (message, bytes) in messages {
         let mut frame = Vec::new();

@@ -178,6 +178,7 @@ impl Node {
             start: store.log_start(),
             checkpoint: LogOffset(0),
             end: store.positions().appended,
+            inherited: store.inherited(),
         }
     }
 

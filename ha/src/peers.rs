@@ -91,6 +91,6 @@ impl Peers {
 impl Replicas for Peers {
     fn fetch(&self, wanted: &Wanted) -> Option<Vec<u8>> {
         let mut copies = self.addresses().into_iter().flat_map(|it| self.fetch_from(&it, wanted));
-        copies.find(|record| apogee_common::record::verify(record, wanted.offset).is_ok())
+        copies.find(|record| apogee_common::record::verify_copy(record, wanted.offset).is_ok())
     }
 }

@@ -1,6 +1,6 @@
 //! The HA port: sending the log, a seed or a single record to the replica that asks.
 
-use std::{convert::Infallible, mem, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, mem, net::SocketAddr, ops::Range, sync::Arc, time::Duration};
 
 use apogee_acl::{Caller, Denial, Need};
 use apogee_common::LogOffset;
@@ -24,6 +24,8 @@ use crate::{
 const OFFICE_PATIENCE: Duration = Duration::from_secs(2);
 /// Where no reply waits for slaves, a busy log is sent this often, in fewer and larger writes.
 const ASYNC_PACE: Duration = Duration::from_millis(1);
+const OTHER_LOG: &str =
+    "the two logs that RocketMQ left differ; empty the directory whose data is not wanted";
 const MAX_ADDRESS_LEN: usize = 300;
 const RIGHTS_PERIOD: Duration = Duration::from_millis(500);
 
@@ -117,12 +119,22 @@ impl Node {
         reader: &mut Reader,
         writer: &mut Writer,
     ) -> Result<Option<LogOffset>, LinkError> {
-        writer
-            .send(&Message::Outline { log: self.outline(), format: self.store.known_format() })
-            .await?;
+        let log = self.outline();
+        if let Some(part) = log.inherited {
+            writer.send(&Message::Inherited(part)).await?;
+        }
+        writer.send(&Message::Outline { log, format: self.store.known_format() }).await?;
         match reader.next(MAX_WORK).await?.0 {
             Message::Start(at) if at <= self.store.positions().appended => Ok(Some(at)),
-            Message::Seed => self.send_seed(writer).await.map(|()| None),
+            Message::Seed => self.send_seed(Range::default(), writer).await.map(|()| None),
+            Message::SeedAround { start, held } => {
+                let store = self.store.clone();
+                match spawn_blocking(move || store.continues(held)).await? {
+                    true => self.send_seed(start..held.end, writer).await?,
+                    false => writer.send(&Message::Refused(OTHER_LOG.into())).await?,
+                }
+                Ok(None)
+            }
             other => Err(other.unexpected()),
         }
     }
@@ -234,9 +246,14 @@ impl Node {
         Ok(if *sent == from { 0 } else { out.len() - start })
     }
 
-    async fn send_seed(&self, writer: &mut Writer) -> Result<(), LinkError> {
+    /// The receiver has the log within `held`.
+    async fn send_seed(
+        &self,
+        held: Range<LogOffset>,
+        writer: &mut Writer,
+    ) -> Result<(), LinkError> {
         let store = self.store.clone();
-        let seed = Arc::new(spawn_blocking(move || store.seed()).await??);
+        let seed = Arc::new(spawn_blocking(move || store.seed()).await??.around(held));
         for (part, len) in seed.parts() {
             for at in (0..len).step_by(CHUNK_LEN) {
                 let (seed, mut frame) = (seed.clone(), mem::take(&mut writer.unsent));

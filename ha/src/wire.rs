@@ -13,7 +13,8 @@ use apogee_remoting::{
     tls::{self, ReadHalf, Stream, WriteHalf},
 };
 use apogee_store::{
-    FileError, OpenError, Part, ReadError, ReplicateError, TruncateError, Wanted, WriteError,
+    FileError, Inherited, OpenError, Part, ReadError, ReplicateError, TruncateError, Wanted,
+    WriteError,
 };
 use serde::{Deserialize, Serialize};
 use tokio::{task::JoinError, time::timeout};
@@ -71,6 +72,13 @@ pub enum Message {
     },
     /// The data so far has those commits, or later ones.
     Taken(u64),
+    /// Precedes the outline of a log that RocketMQ began.
+    Inherited(Inherited),
+    /// [`Seed`](Self::Seed), from one that has the same log from RocketMQ, and from `start` on.
+    SeedAround {
+        start: LogOffset,
+        held: Inherited,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

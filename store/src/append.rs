@@ -17,8 +17,8 @@ use crate::{
 /// With this much waiting for the disk, senders should be slowed down. At half as much again
 /// they are refused.
 const MAX_UNFLUSHED_BYTES: u64 = 192 << 20;
-const MAX_UNSPILLED_ENTRIES: usize = 192 << 10;
-const MAX_FRESH_TIMERS: usize = 640 << 10;
+const MAX_UNSPILLED_BATCHES: usize = 4;
+pub(crate) const MAX_FRESH_TIMERS: usize = 640 << 10;
 /// The most by which a held message grows when it is delivered.
 const DELIVERY_ROOM: usize = 128;
 
@@ -110,7 +110,8 @@ impl Store {
         let share = |limit: usize| limit / 100 * usize::from(percent);
         let unflushed = self.marks.appended.get() - self.marks.flushed.get();
         unflushed > MAX_UNFLUSHED_BYTES / 100 * u64::from(percent)
-            || self.queue_files.unspilled_entries() > share(MAX_UNSPILLED_ENTRIES)
+            || self.queue_files.unspilled_entries()
+                > share(MAX_UNSPILLED_BATCHES * self.queue_files.batch_len())
             || self.state.timers.fresh_len() > share(MAX_FRESH_TIMERS)
     }
 }
@@ -170,7 +171,7 @@ impl Appender<'_> {
         let Some(journal) = self.store.journal(topic) else { return self.hold(draft, changes) };
         self.check_deliverable(draft)?;
         let queue = journal.queue(draft.queue).ok_or(WriteError::NoQueue)?;
-        self.copy(draft.prepared_offset, queue, &Draft { topic: &journal.name, ..*draft }, changes)
+        self.queue_carrying(queue, &Draft { topic: &journal.name, ..*draft }, changes)
     }
 
     /// A timer whose copy is too large could never fire, and would hold up all later ones.
@@ -189,8 +190,19 @@ impl Appender<'_> {
         draft: &Draft<'_>,
         changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
     ) -> Result<Placement, WriteError> {
+        // 0 would say that it carries nothing, yet an inherited log has a message there.
+        let prepared_offset = source.max(LogOffset(1));
+        self.queue_carrying(queue, &Draft { prepared_offset, ..*draft }, changes)
+    }
+
+    fn queue_carrying(
+        &mut self,
+        queue: &Arc<Queue>,
+        draft: &Draft<'_>,
+        changes: impl AsRef<[Change]> + IntoIterator<Item = Change>,
+    ) -> Result<Placement, WriteError> {
         self.carrying(draft, None, changes, |log, draft| {
-            let (draft, mut placed) = (Draft { prepared_offset: source, ..draft }, None);
+            let mut placed = None;
             log.messages(queue, &[draft], |at| placed = Some(at))?;
             placed.ok_or(WriteError::NoQueue)
         })

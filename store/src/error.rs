@@ -15,7 +15,7 @@ pub enum OpenError {
     #[error("another broker is using {0}; give each its own storePathRootDir and paths")]
     Locked(PathBuf),
     #[error(
-        "{found} exists but {manifest} does not, so this is not Apogee's data (is it RocketMQ's?) \
+        "{found} exists but {manifest} does not, so this is not Apogee's data \
          and was left untouched; choose an empty folder, or restore that file"
     )]
     Foreign { found: PathBuf, manifest: PathBuf },
@@ -35,8 +35,8 @@ pub enum OpenError {
     )]
     Segment { path: PathBuf, expected: u64, found: Option<u64> },
     #[error(
-        "both {primary} and {copy} are missing or damaged, and the start of the log has expired, \
-         so topics and progress cannot be rebuilt; restore one of them"
+        "both {primary} and {copy} are missing or damaged, and the start of the log has expired or \
+         is RocketMQ's, so topics and progress cannot be rebuilt; restore one of them"
     )]
     NoCheckpoint { primary: PathBuf, copy: PathBuf },
     #[error(

@@ -19,6 +19,11 @@ impl FlushNote {
         files.open_or_create(path).map(Self)
     }
 
+    /// 0 if it cannot be read.
+    pub fn peek(files: &Files, path: &Path) -> LogOffset {
+        files.open(path).map_or(LogOffset(0), |file| Self(file).read())
+    }
+
     pub fn read(&self) -> LogOffset {
         let mut words = [[0; 8]; 2];
         let read = self.0.read_at(words.as_flattened_mut(), 0);

@@ -7,11 +7,13 @@
 //! A topic that is copied to other clusters has a *journal*: a hidden topic with the same queues.
 //! Its delayed messages are held there instead, and their recalls noted, so that both can be read
 //! in order.
+//!
+//! In an inherited log, the messages that RocketMQ was holding stay on its topics for that.
 
 use apogee_common::{
-    LogOffset, Timestamp, TopicName,
-    properties::{self, Properties},
-    record::Record,
+    LogOffset, QueueId, Timestamp, TopicName,
+    properties::{self, Properties, REAL_QUEUE, REAL_TOPIC},
+    record::{Record, sys_flag},
 };
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
@@ -49,14 +51,39 @@ impl Located for Timer {
 
 /// The topic that a held record is meant for, or `None` for any other record.
 pub fn held_for<'a>(record: &Record<'a>) -> Option<&'a str> {
-    let topic = record.properties.get(TOPIC).filter(|_| record.topic == TopicName::HELD);
-    topic.map_or(TopicName::journaled_by(record.topic), |topic| str::from_utf8(topic).ok())
+    let key = match record.topic {
+        TopicName::HELD => TOPIC,
+        topic if is_inherited_hold(topic) => REAL_TOPIC,
+        topic => return TopicName::journaled_by(topic),
+    };
+    str::from_utf8(record.properties.get(key)?).ok()
+}
+
+#[inline]
+fn is_inherited_hold(topic: &str) -> bool {
+    matches!(topic, TopicName::LEVELS | TopicName::WHEEL | TopicName::HALVES)
+}
+
+/// Gives a message that RocketMQ has held the queue and the flag that one of ours has.
+#[inline]
+pub fn as_ours(mut record: Record<'_>) -> Record<'_> {
+    if is_inherited_hold(record.topic) {
+        let queue =
+            record.properties.get(REAL_QUEUE).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+        record.queue = QueueId(queue.unwrap_or(0));
+        if record.topic == TopicName::HALVES {
+            record.sys_flag = record.sys_flag & !sys_flag::TRANSACTION | sys_flag::PREPARED;
+        }
+    }
+    record
 }
 
 /// The topic under which a record is indexed.
 #[inline]
 pub(crate) fn indexed_as<'a>(record: &Record<'a>) -> &'a str {
-    TopicName::journaled_by(record.topic).map_or(record.topic, |_| TopicName::HELD)
+    let is_held =
+        is_inherited_hold(record.topic) || TopicName::journaled_by(record.topic).is_some();
+    if is_held { TopicName::HELD } else { record.topic }
 }
 
 /// It spares most records a search of their properties.
@@ -69,6 +96,13 @@ pub(crate) fn may_carry(record: &Record<'_>) -> bool {
 #[inline]
 pub fn carried(record: &Record<'_>) -> Vec<Change> {
     may_carry(record).then(|| changes_in(record.properties).ok()).flatten().unwrap_or_default()
+}
+
+/// The changes of a record of any kind, for showing.
+pub fn changes_of(record: &Record<'_>) -> Vec<Change> {
+    let is_state = record.topic == TopicName::STATE;
+    if is_state { Change::decode(record.body) } else { changes_in(record.properties) }
+        .unwrap_or_default()
 }
 
 /// The time that a held record was first given, or at which the timer of a copy was due.

@@ -13,6 +13,7 @@
 //! | `append`, `flush`, `read`, `lookup`, `figures` | What callers do |
 //! | `recovery`, `retention`, `orphans`, `workers` | What keeps it going |
 //! | `replica` | Copying the log to another store, and repairs from one |
+//! | `inherit`, `inspect` | Starting from RocketMQ's log; reading a store offline |
 //! | `disk`, `manifest` | Files, and the folder that holds them |
 
 mod append;
@@ -24,6 +25,8 @@ mod figures;
 mod flush;
 mod held;
 mod index;
+mod inherit;
+mod inspect;
 mod log;
 mod lookup;
 mod manifest;
@@ -47,14 +50,17 @@ pub use bundles::{Archive, BundleName};
 pub use disk::{Disk, FileError, RealDisk, Usage, Wait};
 pub use error::{Damage, OpenError, ReadError, ReplicateError, TruncateError, WriteError};
 pub use figures::Retained;
-pub use held::{Located, carried, due_of, held_for, origin_of};
+pub use held::{Located, as_ours, carried, changes_of, due_of, held_for, origin_of};
+pub use inherit::{Estate, Heir, Inherited, InheritedTopic};
+pub use inspect::{Inventory, LogReader, inspect};
+pub use log::{Found, Pace};
 pub use lookup::KeyQuery;
 pub use options::{Confirmation, FlushMode, Layout, Options, Retention};
 pub use orphans::Strays;
 pub use positions::{Position, Positions};
 pub use queue::{Edge, Entry, Queue};
 use read::RecordSource;
-pub use replica::{Incoming, Part, Replicas, Seed, Tenure, Wanted};
+pub use replica::{Incoming, Lineage, Part, Replicas, Seed, Tenure, Wanted};
 pub use retention::ExpireError;
 pub use state::{
     Change, Cursor, Epoch, Inlet, Keep, Lane, Lease, Leases, Lock, Mode, Origin, Owing, Pin,

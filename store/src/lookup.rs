@@ -58,7 +58,7 @@ impl Store {
             other => other?,
         }
         let record = Record::parse(&bytes).map_err(|cause| self.log.damage(offset, cause))?;
-        let topic = self.topic(record.topic).filter(|topic| topic.id.0 <= offset);
+        let topic = self.topic(record.topic).filter(|topic| topic.id.reaches(offset));
         let Some(queue) = topic.as_ref().and_then(|topic| topic.queue(record.queue)) else {
             return Ok(None);
         };

@@ -9,8 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    FORMAT, Layout, OpenError,
+    FORMAT, Inherited, Layout, OpenError,
     disk::{self, Doing, FileError, Files},
+    log::Log,
+    queue::QueueFiles,
 };
 
 pub(crate) const MANIFEST: &str = "apogee.toml";
@@ -21,6 +23,8 @@ pub(crate) const FLUSH_NOTE: &str = "flushed";
 pub(crate) const REMNANTS: &str = "remnants";
 pub(crate) const RESERVE: &str = "reserve";
 pub(crate) const TIMERS: &str = "timers";
+/// RocketMQ's entry size, by which `mappedFileSizeConsumeQueue` is turned into a count.
+const ROCKETMQ_ENTRY_LEN: u64 = 20;
 const SEGMENT_LENS: std::ops::RangeInclusive<u64> = 4096..=i32::MAX as u64;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,6 +34,7 @@ pub(crate) struct Manifest {
     /// Tells this log, and its replicas, from every other.
     pub log_id: String,
     pub layout: Layout,
+    pub inherited: Option<Inherited>,
 }
 
 /// A number that no other process or call will draw.
@@ -51,11 +56,15 @@ impl Manifest {
     /// Reads the manifest, or writes one for `wanted` if there is no data yet.
     pub fn open(files: &Files, root: &Path, wanted: &Layout) -> Result<Self, OpenError> {
         let path = root.join(MANIFEST);
-        // Paths under the root are kept relative, so that the folder can be moved or copied.
-        let wanted = wanted.map_paths(|path| path.strip_prefix(root).unwrap_or(path).into());
-        if let Some(bytes) = disk::found(fs::read(&path).doing("read", &path))? {
-            let manifest = Self::parse(&bytes, &path, root)?;
-            manifest.warn_of_differences(&wanted);
+        let wanted = wanted.relative_to(root);
+        if let Some(manifest) = Self::read(root)? {
+            // An adopted folder keeps its derived files apart from RocketMQ's.
+            let is_adopted = manifest.layout == manifest.layout.beside_rocketmq();
+            manifest.warn_of_differences(&if is_adopted {
+                wanted.beside_rocketmq()
+            } else {
+                wanted
+            });
             return Ok(manifest);
         }
         wanted.under(root).check(root).map_err(OpenError::Layout)?;
@@ -66,10 +75,24 @@ impl Manifest {
                 return Err(OpenError::Foreign { found, manifest: path });
             }
         }
-        let manifest =
-            Self { format: FORMAT, log_id: format!("{:016x}", random_id()), layout: wanted };
+        let manifest = Self::new(wanted, None);
         manifest.write(files, root)?;
         Ok(manifest)
+    }
+
+    pub fn new(layout: Layout, inherited: Option<Inherited>) -> Self {
+        Self { format: FORMAT, log_id: format!("{:016x}", random_id()), layout, inherited }
+    }
+
+    pub fn read(root: &Path) -> Result<Option<Self>, OpenError> {
+        let path = root.join(MANIFEST);
+        let bytes = disk::found(fs::read(&path).doing("read", &path))?;
+        bytes.map(|bytes| Self::parse(&bytes, &path, root)).transpose()
+    }
+
+    pub fn log(&self, files: &Files, root: &Path) -> Log {
+        let (folder, inherited) = (root.join(&self.layout.log), self.inherited.map(|it| it.end));
+        Log::new(files.clone(), folder, self.layout.segment_len, inherited)
     }
 
     pub fn write(&self, files: &Files, folder: &Path) -> Result<(), FileError> {
@@ -80,9 +103,14 @@ impl Manifest {
     }
 
     /// For a copy of another log, in the same folders.
-    pub fn of_another_log(&self, log_id: &str, segment_len: u64) -> Self {
+    pub fn of_another_log(
+        &self,
+        log_id: &str,
+        segment_len: u64,
+        inherited: Option<Inherited>,
+    ) -> Self {
         let layout = Layout { segment_len, ..self.layout.clone() };
-        Self { format: self.format, log_id: log_id.into(), layout }
+        Self { format: self.format, log_id: log_id.into(), layout, inherited }
     }
 
     fn parse(bytes: &[u8], path: &Path, root: &Path) -> Result<Self, OpenError> {
@@ -111,7 +139,7 @@ impl Manifest {
     }
 }
 
-fn holds_data(path: &Path) -> bool {
+pub(crate) fn holds_data(path: &Path) -> bool {
     match fs::read_dir(path) {
         // The root of a volume has this even when empty.
         Ok(mut entries) => {
@@ -122,8 +150,19 @@ fn holds_data(path: &Path) -> bool {
 }
 
 impl Layout {
-    pub(crate) fn under(&self, root: &Path) -> Self {
+    pub fn under(&self, root: &Path) -> Self {
         self.map_paths(|path| root.join(path))
+    }
+
+    /// Paths under the root are kept relative, so that the folder can be moved or copied.
+    pub(crate) fn relative_to(&self, root: &Path) -> Self {
+        self.map_paths(|path| path.strip_prefix(root).unwrap_or(path).into())
+    }
+
+    /// Paths must be absolute.
+    pub(crate) fn queue_files(&self, files: &Files) -> QueueFiles {
+        let entries_per_file = self.queue_file_len.div_ceil(ROCKETMQ_ENTRY_LEN).max(1);
+        QueueFiles::new(files.clone(), self.queues.clone(), entries_per_file)
     }
 
     /// Creates the folders, and locks those that another root could name too. Paths must be absolute.

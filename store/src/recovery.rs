@@ -3,16 +3,19 @@
 
 use std::{collections::BTreeSet, ops::Range, path::Path, sync::Arc};
 
-use apogee_common::{LogOffset, QueueOffset, record::Record};
+use apogee_common::{
+    LogOffset, QueueOffset,
+    record::{Record, sys_flag},
+};
 use foldhash::HashMap;
 
 use crate::{
     Confirmation, Entry, OpenError, Queue, ReadError, Store, TruncateError, Writer,
     bundles::Bundles,
     checkpoint::{Mark, Saved},
-    disk::{self, Doing, FileError},
+    disk::FileError,
     flush::FlushNote,
-    log::{Found, Log, Tail},
+    log::{Found, Log, Pace, Tail},
     queue::{Arrival, Edge, QueueFiles, QueueKey},
     replica::Mender,
     state::{Applier, State, UnknownRecord},
@@ -21,7 +24,9 @@ use crate::{
 
 /// Keeps memory flat however much log is applied.
 const SPILL_ENTRIES: usize = 1 << 17;
-const SPILL_TIMERS: usize = 1 << 20;
+pub(crate) const SPILL_TIMERS: usize = 1 << 20;
+/// Of the damaged queue files, in the log.
+const MAX_NAMED: usize = 10;
 
 pub(crate) struct Recovery<'a> {
     pub log: &'a Log,
@@ -40,7 +45,8 @@ impl Recovery<'_> {
     /// Returns the state at the end of the log, and the writer that continues from there.
     pub fn run(&self, saved: &mut Saved) -> Result<(State, Writer), OpenError> {
         let segments = self.log.segments()?;
-        let rows = saved.load(segments.first().is_none_or(|first| first.0 == 0))?;
+        let is_whole = segments.first().is_none_or(|first| first.0 == 0);
+        let rows = saved.load(is_whole && self.log.inherited.is_none())?;
         let state = State::from_rows(rows, &saved.runs)?;
         let mark = &saved.mark;
         if state.format() > self.known_format {
@@ -49,7 +55,8 @@ impl Recovery<'_> {
                 found: state.format(),
             });
         }
-        self.check_segments(mark, segments.last().copied())?;
+        let end = segments.last().map_or(LogOffset(0), |&last| last + 1);
+        self.log.check_segments(mark.log_start..end.max(mark.position).max(self.note.read()))?;
         self.log.set_start(mark.log_start);
         self.queue_files.reset();
         let mut topics: BTreeSet<_> = state.topics().iter().map(|topic| topic.id).collect();
@@ -73,21 +80,6 @@ impl Recovery<'_> {
     fn cut(&self, at: LogOffset) -> Result<(), FileError> {
         self.note.lower(at)?;
         self.log.cut(at, self.aside)
-    }
-
-    /// Segments are whole before they get their name, so a gap is never the work of a crash.
-    fn check_segments(&self, mark: &Mark, last: Option<LogOffset>) -> Result<(), OpenError> {
-        let end =
-            last.map_or(LogOffset(0), |last| last + 1).max(mark.position).max(self.note.read());
-        for base in self.log.bases(mark.log_start, end) {
-            let (path, expected) = (self.log.path(base), self.log.segment_len());
-            let found =
-                disk::found(path.metadata().doing("inspect", &path))?.map(|file| file.len());
-            if found != Some(expected) {
-                return Err(OpenError::Segment { path, expected, found });
-            }
-        }
-        Ok(())
     }
 
     /// [`Log::scan`], with damaged records repaired where a replica has them.
@@ -147,7 +139,10 @@ impl Recovery<'_> {
             match self.queue_files.verify(&queue) {
                 Err(ReadError::File(error)) => return Err(error),
                 Err(ReadError::Derived(path)) => {
-                    tracing::warn!("{} is missing or damaged; rebuilding it", path.display());
+                    // The first start of an inherited or seeded store has none of them.
+                    if damaged.len() < MAX_NAMED && self.queue_files.has_any()? {
+                        tracing::warn!("{} is missing or damaged; rebuilding it", path.display());
+                    }
                     let edges = queue.edges();
                     queue.restore(edges.start..edges.start);
                     damaged.insert(queue.key, (queue, edges));
@@ -170,15 +165,20 @@ impl Recovery<'_> {
             }
             self.spill_if_many(mark.position)
         })?;
+        let mut pace = Pace::new("building the queues", mark.log_start..mark.position);
         let reached = self.scan(state, mark.log_start..mark.position, mark.position, |found| {
             match found {
                 Found::Record(record) => {
-                    let topic =
-                        state.topic(record.topic).filter(|topic| topic.id.0 <= record.log_offset);
+                    pace.reach(record.log_offset);
+                    let topic = state
+                        .topic(record.topic)
+                        .filter(|topic| topic.id.reaches(record.log_offset));
                     let key = topic.map(|topic| QueueKey { topic: topic.id, id: record.queue });
-                    // A queue that was trimmed starts after its first record in the log.
+                    // A queue that was trimmed starts after its first record in the log. In an
+                    // inherited log, a deleted topic of the same name may have come further.
                     if let Some((queue, edges)) = key.and_then(|key| damaged.get(&key))
-                        && record.queue_offset >= edges.start.offset
+                        && (edges.start.offset..edges.end.offset).contains(&record.queue_offset)
+                        && record.sys_flag & sys_flag::PREPARED == 0
                     {
                         applier.stored_message(self.queue_files, queue, record);
                     }
@@ -199,7 +199,8 @@ impl Recovery<'_> {
     }
 
     fn spill_if_many(&self, checkpoint: LogOffset) -> Result<(), FileError> {
-        let is_many = self.queue_files.unspilled_entries() >= SPILL_ENTRIES;
+        let is_many =
+            self.queue_files.unspilled_entries() >= SPILL_ENTRIES.max(self.queue_files.batch_len());
         if is_many { self.queue_files.spill_all(self.confirmed.max(checkpoint)) } else { Ok(()) }
     }
 }

@@ -34,8 +34,6 @@ use crate::{
 };
 
 const MAX_RESERVE: u64 = 32 << 20;
-/// RocketMQ's entry size, by which `mappedFileSizeConsumeQueue` is turned into a count.
-const ROCKETMQ_ENTRY_LEN: u64 = 20;
 
 /// One broker's data. Nothing happens in the background until [`Workers`](crate::Workers) run.
 pub struct Store {
@@ -95,21 +93,25 @@ impl Store {
             tracing::warn!("the last run did not stop cleanly; recovering");
         }
 
-        let log = Log::new(files.clone(), layout.log.clone(), layout.segment_len);
-        let entries_per_file = layout.queue_file_len.div_ceil(ROCKETMQ_ENTRY_LEN).max(1);
-        let queue_files = QueueFiles::new(files.clone(), layout.queues, entries_per_file);
+        let log = manifest.log(&files, &root);
+        let queue_files = layout.queue_files(&files);
         let index = KeyIndex::new(files.clone(), layout.index, options.keys_per_index_file);
         let space =
             Space::new(files.clone(), root.join(RESERVE), layout.segment_len.min(MAX_RESERVE));
         let (note, aside) = (FlushNote::open(&files, &root.join(FLUSH_NOTE))?, root.join(ASIDE));
-        let remnants = Remnants::open(files.clone(), root.join(REMNANTS), layout.segment_len)?;
+        let remnants = Remnants::open(files.clone(), root.join(REMNANTS), &log)?;
         let home = options.archive.map(|it| Home::open(it, &files, &root)).transpose()?;
-        let (segment_len, cache_len) = (layout.segment_len, options.bundle_cache_len);
-        let bundles =
-            Bundles::open(files.clone(), root.join(REMNANTS), segment_len, home, cache_len)?;
+        let bundles = Bundles::open(
+            files.clone(),
+            root.join(REMNANTS),
+            &log,
+            home,
+            options.bundle_cache_len,
+        )?;
         let runs = RunFiles::new(files.clone(), root.join(TIMERS))?;
         let mut saved =
             Saved::new(files.clone(), layout.checkpoint, root.join(CHECKPOINT_COPY), runs);
+        saved.is_seeded = is_replaced;
 
         let confirmed = match options.confirmation {
             Confirmation::OnAppend => LogOffset(u64::MAX),

@@ -14,7 +14,7 @@ use std::{
 use apogee_common::LogOffset;
 use parking_lot::{Condvar, Mutex};
 
-use crate::{FlushMode, Store, WriteError};
+use crate::{FlushMode, Store, WriteError, append::MAX_FRESH_TIMERS};
 
 /// How much new log wakes each thread ahead of its period.
 const FLUSH_BYTES: u64 = 32 << 20;
@@ -24,8 +24,8 @@ const CHECKPOINT_BYTES: u64 = 128 << 20;
 const INDEX_PERIOD: Duration = Duration::from_millis(500);
 const KEEPER_PERIOD: Duration = Duration::from_secs(1);
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(5);
-/// Entries go to their files once there are this many, so that each write carries many.
-const SPILL_ENTRIES: usize = 48 << 10;
+/// A checkpoint writes to the file of each busy queue. For each so many, it waits once more as long.
+const QUEUES_PER_CHECKPOINT: usize = 8 << 10;
 
 #[derive(Default)]
 struct Bell {
@@ -145,9 +145,13 @@ fn keeper(store: &Store) {
         let appended = store.marks.appended.get();
         store.log.cool(LogOffset(appended.0.saturating_sub(store.hot_bytes)));
         let rolled = store.log.base(appended) > checkpointed.1;
+        let stretch = match store.state.timers.fresh_len() < MAX_FRESH_TIMERS / 4 {
+            true => 1 + (store.queue_files.spread() / QUEUES_PER_CHECKPOINT) as u32,
+            false => 1,
+        };
         if rolled
-            || appended - checkpointed.1 >= CHECKPOINT_BYTES / 2
-            || checkpointed.0.elapsed() >= CHECKPOINT_PERIOD
+            || appended - checkpointed.1 >= CHECKPOINT_BYTES / 2 * u64::from(stretch)
+            || checkpointed.0.elapsed() >= CHECKPOINT_PERIOD * stretch
         {
             errors[1].report("take a checkpoint", store.checkpoint());
             checkpointed = (Instant::now(), appended);
@@ -187,7 +191,7 @@ impl Store {
     /// One round of the indexer's work. Returns whether there is no more.
     pub fn index_some(&self) -> Result<bool, WriteError> {
         let round = || {
-            if self.queue_files.unspilled_entries() >= SPILL_ENTRIES {
+            if self.queue_files.unspilled_entries() >= self.queue_files.batch_len() {
                 self.queue_files.spill(self.marks.confirmed.get())?;
             }
             if self.space.shortage().is_none() {

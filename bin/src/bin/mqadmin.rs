@@ -1,6 +1,6 @@
 use std::{env, io, net::SocketAddr, process::ExitCode};
 
-use apogee::StopSignals;
+use apogee::{StopSignals, inspect::InspectStore};
 use apogee_admin::{
     commands::{self, Command, Completions, Error, On, Output},
     operations::Admin,
@@ -16,6 +16,8 @@ enum Tool {
     OnCluster(Box<Command>),
     /// Serve the web console
     Console(On<ServeConsole>),
+    /// Say what of a RocketMQ broker's directory carries over, or verify one of Apogee's
+    InspectStore(On<InspectStore>),
     /// Print a script that completes commands and flags in a shell
     Completions(On<Completions>),
 }
@@ -68,6 +70,7 @@ async fn run(tool: Tool) -> Result<(), Error> {
     match tool {
         Tool::OnCluster(command) => command.run(out).await,
         Tool::Console(on) => on.start(out, ServeConsole::run).await,
+        Tool::InspectStore(on) => on.start(out, async |it, _, out| it.run(out)).await,
         Tool::Completions(on) => {
             on.start(out, async |it, _, out| it.print(Tool::command(), out)).await
         }

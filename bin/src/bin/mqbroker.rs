@@ -1,4 +1,8 @@
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{
+    env,
+    path::PathBuf,
+    process::{self, ExitCode},
+};
 
 use apogee::{Outcome, Setup, StopSignals};
 use apogee_broker::{Broker, config::BrokerConfig};
@@ -45,7 +49,11 @@ async fn serve(config: BrokerConfig, metrics: MetricsConfig) -> Outcome {
     let (name, name_servers) =
         (config.broker_name.clone(), config.in_force()?.namesrv_addr.join(";"));
     let monitor = Monitor::start(metrics, config.bind_address).await?;
-    let broker = Broker::start(config).await?;
+    let broker = tokio::select! {
+        broker = Broker::start(config) => broker?,
+        // A recovery or an adoption can take long, and may be cut off anywhere.
+        () = stop.received() => process::exit(0),
+    };
     monitor.watch([broker.probe()]);
     let name_servers = if name_servers.is_empty() { "not set" } else { &name_servers };
     // Scripts written for RocketMQ wait for these words.

@@ -50,7 +50,7 @@ const ACL_COMMANDS: [&str; 4] = [
 ];
 /// They need a second replica or node, or a real client, or never end.
 const OTHERS: &str = "electMaster cleanBrokerMetadata updateControllerPeers consumerStatus queryMsgTraceById \
-     console help";
+     console inspectStore help";
 
 fn commands() -> impl Iterator<Item = &'static str> {
     COMMANDS.trim().split([';', '\n']).map(str::trim)

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use apogee_common::{Histogram, Timestamp};
+use apogee_common::{Histogram, Timestamp, TopicName};
 use apogee_remoting::{
     frame::VERSION,
     protocol::{
@@ -175,8 +175,8 @@ fn meter(p: &Capabilities, subject: &str, key: &str) -> Option<Meter> {
     };
     match (subject, key) {
         // Where RocketMQ keeps such messages, and `exportMetrics` looks for them.
-        ("TOPIC_PUT", "RMQ_SYS_TRANS_HALF_TOPIC") => Some(inflow.of_kind(Kind::Half)),
-        ("TOPIC_PUT", "SCHEDULE_TOPIC_XXXX") => Some(inflow.of_kind(Kind::Delayed)),
+        ("TOPIC_PUT", TopicName::HALVES) => Some(inflow.of_kind(Kind::Half)),
+        ("TOPIC_PUT", TopicName::LEVELS) => Some(inflow.of_kind(Kind::Delayed)),
         ("TOPIC_PUT", topic) => Some(inflow.topic(p.store.topic(topic)?.id).meter),
         ("GROUP_GET", _) => Some(group()?.delivered),
         ("SNDBCK_PUT", _) => Some(group()?.failed),

@@ -163,15 +163,16 @@ impl Links {
 /// `None` unless they are whole and in order.
 fn items<'a>(part: &Part, records: &mut Records<'a>) -> Option<Vec<Item<'a>>> {
     let items = (0..part.records as usize).map(|n| {
-        let record =
-            records.next()?.ok().filter(|it| record::verify(it.bytes, it.log_offset).is_ok())?;
+        let record = records
+            .next()?
+            .ok()
+            .filter(|it| record::verify_copy(it.bytes, it.log_offset).is_ok())?;
         let timing = if part.stream.lane == Lane::Timers {
             *part.timings.get(n)?
         } else {
             Timing::default()
         };
-        // A copy is known as one by the offset of its source, and no message is at 0.
-        (record.log_offset.0 > 0).then_some(Item { record, timing })
+        Some(Item { record, timing })
     });
     let items: Vec<_> = items.collect::<Option<_>>()?;
     let offsets = items.iter().map(|it| it.record.queue_offset);

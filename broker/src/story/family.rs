@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, iter::successors};
 
-use apogee_common::{LogOffset, MessageId, Timestamp, properties::UNIQUE_KEY, record::Record};
+use apogee_common::{
+    LogOffset, MessageId, Timestamp, TopicName, properties::UNIQUE_KEY, record::Record,
+};
 use apogee_store::{Change, KeyQuery, ReadError, Store, Topic, carried, due_of, held_for};
 
 use crate::{
@@ -71,11 +73,11 @@ impl<'a> Family<'a> {
         Record::parse(bytes).is_ok_and(|it| it.properties.get(UNIQUE_KEY) == Some(&self.key))
     }
 
-    /// Oldest first, without the notes of recalls that a journal has.
+    /// Oldest first, without the notes of recalls.
     pub fn meant_for(&self, topic: &str) -> impl Iterator<Item = Record<'_>> {
-        let records = self.records.values().flat_map(|bytes| Record::parse(bytes));
+        let records = self.records.values().flat_map(|bytes| copies::parse(bytes));
         records.filter(move |record| match held_for(record) {
-            Some(real) => real == topic && (super::is_half(record) || due_of(record).is_some()),
+            Some(real) => real == topic && !is_recall(record),
             None => record.topic == topic,
         })
     }
@@ -86,7 +88,9 @@ impl<'a> Family<'a> {
         let is_source = |source: &Record<'_>, copy: &Record<'_>| {
             source.log_offset < copy.log_offset
                 && held_for(source).is_some()
-                && source.log_offset == source_of(copy)
+                && (source.log_offset.max(LogOffset(1)) == source_of(copy)
+                    // RocketMQ's copies do not name their sources.
+                    || TopicName::is_rocketmqs(source.topic) && source.born_at == copy.born_at)
         };
         let source = |copy: &Record<'_>| all.iter().find(|it| is_source(it, copy)).copied();
         let copy = |source: &Record<'_>| all.iter().find(|it| is_source(source, it)).copied();
@@ -107,6 +111,11 @@ impl<'a> Family<'a> {
                 origin == self.key || origin == message.id().to_string().as_bytes()
             })
     }
+}
+
+fn is_recall(held: &Record<'_>) -> bool {
+    let is_ours = TopicName::journaled_by(held.topic).is_some() && due_of(held).is_none();
+    is_ours || held.properties.get(b"TIMER_DEL_UNIQKEY").is_some()
 }
 
 /// A journal holds a rescheduled message anew.

@@ -17,14 +17,6 @@ use tokio::sync::watch;
 
 use crate::{catalog::Catalog, config::BrokerConfig, groups::Offsets, role::Role};
 
-/// RocketMQ keeps its own state in these, so data in them would be misread after a move back.
-const RESERVED: [&str; 4] = [
-    "SCHEDULE_TOPIC_XXXX",
-    "RMQ_SYS_TRANS_HALF_TOPIC",
-    "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-    "TRANS_CHECK_MAX_TIME_TOPIC",
-];
-
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum TopicError {
     #[error(transparent)]
@@ -350,7 +342,7 @@ impl Topics {
 /// A name that an operator may give settings to.
 pub fn usable(name: &str) -> Result<TopicName, TopicError> {
     let name: TopicName = name.parse()?;
-    if name.is_system() || RESERVED.contains(&name.as_str()) {
+    if name.is_system() || TopicName::is_rocketmqs(&name) {
         Err(TopicError::Reserved(name))
     } else {
         Ok(name)

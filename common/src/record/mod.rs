@@ -12,7 +12,7 @@ mod read;
 mod write;
 
 pub use inflate::{InflateError, inflate};
-pub use read::{Record, RecordError, Records, claimed_offset, verify};
+pub use read::{Record, RecordError, Records, claimed_offset, verify, verify_any, verify_copy};
 pub use write::{Draft, Placement};
 
 use crate::properties::{KEY_END, RECORD_CRC, VALUE_END};

@@ -3,7 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{Draft, MAGIC, MAGIC_LONG_TOPIC, Placement, Reader, SEAL_LEN, Seal, crc, sys_flag};
-use crate::{LogOffset, MessageId, QueueId, QueueOffset, Timestamp, properties::Properties};
+use crate::{
+    LogOffset, MessageId, QueueId, QueueOffset, Timestamp,
+    properties::{Properties, RECORD_CRC},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum RecordError {
@@ -136,6 +139,25 @@ pub fn verify(bytes: &[u8], offset: LogOffset) -> Result<(), RecordError> {
     } else {
         Ok(())
     }
+}
+
+/// The same in a log that RocketMQ wrote up to `own_from`. Only the bodies of its records have checksums.
+#[inline]
+pub fn verify_any(bytes: &[u8], offset: LogOffset, own_from: LogOffset) -> Result<(), RecordError> {
+    if offset >= own_from {
+        return verify(bytes, offset);
+    }
+    match Record::parse(bytes)? {
+        record if record.bytes.len() != bytes.len() => Err(RecordError::Layout),
+        record if record.log_offset != offset => Err(RecordError::Magic),
+        record => record.verify_body(),
+    }
+}
+
+/// The same without knowing the log, for a record whose sender has verified it.
+pub fn verify_copy(bytes: &[u8], offset: LogOffset) -> Result<(), RecordError> {
+    let seal = bytes.split_last_chunk::<SEAL_LEN>().filter(|(_, it)| it.starts_with(RECORD_CRC));
+    verify_any(bytes, offset, seal.map_or(LogOffset(u64::MAX), |_| offset))
 }
 
 /// The records in the body of a pull or lookup reply. Ends after the first error.

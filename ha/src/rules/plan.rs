@@ -2,7 +2,7 @@
 
 use apogee_common::LogOffset;
 use apogee_remoting::protocol::roster::Tip;
-use apogee_store::Epoch;
+use apogee_store::{Epoch, Inherited};
 use serde::{Deserialize, Serialize};
 
 /// As much of a log as it takes to compare it with another.
@@ -16,6 +16,9 @@ pub struct Outline {
     /// The log cannot be cut before this.
     pub checkpoint: LogOffset,
     pub end: LogOffset,
+    /// It travels in a message of its own.
+    #[serde(skip)]
+    pub inherited: Option<Inherited>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,13 +32,17 @@ pub enum Plan {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "it has log {theirs} and this broker has log {own}, so one of them has the wrong brokerName or \
-     storePathRootDir; nothing was changed here. Empty the directory whose data is not wanted"
-)]
-pub struct Mismatch {
-    pub own: String,
-    pub theirs: String,
+pub enum Mismatch {
+    #[error(
+        "it has log {theirs} and this broker has log {own}, so one of them has the wrong brokerName or \
+         storePathRootDir; nothing was changed here. Empty the directory whose data is not wanted"
+    )]
+    Log { own: String, theirs: String },
+    #[error(
+        "RocketMQ left {0} bytes of log here that the master lacks; nothing was changed here. See them \
+         with mqadmin inspectStore --dump, then empty this broker's directory"
+    )]
+    Surplus(u64),
 }
 
 impl Outline {
@@ -47,17 +54,41 @@ impl Outline {
         self.end == LogOffset(0)
     }
 
+    /// Whether it is all RocketMQ's, so that its id says nothing yet.
+    fn is_just_inherited(&self) -> bool {
+        self.inherited.is_some() && self.epochs.is_empty()
+    }
+
+    /// Its segments, if `source` can tell whether they are its own too. A seed then need not bring them.
+    pub fn reusable_for(&self, source: &Self) -> Option<Inherited> {
+        let is_alike = self.segment_len == source.segment_len && source.inherited.is_some();
+        let own = self.inherited.filter(|_| is_alike && self.is_just_inherited());
+        own.filter(|own| (source.start..own.end).contains(&own.last))
+    }
+
     /// How this log becomes a copy of `source`.
     pub fn plan(&self, source: &Self) -> Result<Plan, Mismatch> {
         let is_same_log = self.log_id == source.log_id;
-        if !is_same_log && !self.is_empty() {
-            return Err(Mismatch { own: self.log_id.clone(), theirs: source.log_id.clone() });
+        match source.inherited.filter(|_| !is_same_log && self.is_just_inherited()) {
+            Some(theirs) if theirs.end < self.end => {
+                return Err(Mismatch::Surplus(self.end - theirs.end));
+            }
+            Some(_) => return Ok(Plan::Seed),
+            None if is_same_log || self.is_empty() => {}
+            None => {
+                return Err(Mismatch::Log {
+                    own: self.log_id.clone(),
+                    theirs: source.log_id.clone(),
+                });
+            }
         }
         let shared = self.shared_with(source);
         let can_go_on = shared >= self.checkpoint.max(source.start);
         Ok(match can_go_on && self.segment_len == source.segment_len {
             false => Plan::Seed,
             true if is_same_log => Plan::Follow(shared),
+            // Inherited state is in no record.
+            true if self.inherited.or(source.inherited).is_some() => Plan::Seed,
             true => Plan::Adopt,
         })
     }
@@ -65,7 +96,8 @@ impl Outline {
     /// Whether a master with a fixed role, when it starts, should first copy this slave's log. One
     /// that lacks an epoch of the master's is on a branch that was given up, however long it is.
     pub fn is_ahead_of(&self, master: &Self) -> bool {
-        (master.is_empty() || self.log_id == master.log_id)
+        let are_heirs = self.is_just_inherited() && master.is_just_inherited();
+        (master.is_empty() || self.log_id == master.log_id || are_heirs)
             && self.epochs.starts_with(&master.epochs)
             && self.tip() > master.tip()
     }
@@ -92,6 +124,7 @@ mod tests {
             start: LogOffset(0),
             checkpoint: LogOffset(checkpoint),
             end: LogOffset(end),
+            inherited: None,
         }
     }
 
@@ -117,6 +150,31 @@ mod tests {
         assert!(log(&[(1, 0), (2, 50)], 0, 70).is_ahead_of(&master));
         assert!(log(&[(1, 0), (2, 50), (3, 55)], 0, 58).is_ahead_of(&master));
         assert!(!log(&[(1, 0), (4, 70), (5, 80)], 0, 90).is_ahead_of(&master));
+    }
+
+    #[test]
+    fn of_logs_that_rocketmq_left_the_shorter_takes_the_longer_ones_state() {
+        let heir = |id: &str, epochs, end| {
+            let inherited = Some(Inherited { end: LogOffset(end), last: LogOffset(5), digest: 0 });
+            Outline { log_id: id.into(), inherited, ..log(epochs, end, end) }
+        };
+        let master = Outline { end: LogOffset(90), ..heir("master", &[(1, 50)], 50) };
+        assert_eq!(heir("slave", &[], 50).plan(&master), Ok(Plan::Seed));
+        assert_eq!(heir("slave", &[], 60).plan(&master), Err(Mismatch::Surplus(10)));
+        assert_eq!(heir("master", &[], 50).plan(&master), Ok(Plan::Follow(LogOffset(50))));
+        assert_eq!(
+            Outline { log_id: "new".into(), ..log(&[], 0, 0) }.plan(&master),
+            Ok(Plan::Seed)
+        );
+        assert!(heir("other", &[(2, 40)], 40).plan(&master).is_err());
+        assert!(heir("slave", &[], 60).is_ahead_of(&heir("master", &[], 50)));
+        assert!(!heir("slave", &[], 99).is_ahead_of(&master));
+        assert!(heir("slave", &[], 40).reusable_for(&master).is_some());
+        assert!(
+            heir("slave", &[], 40)
+                .reusable_for(&Outline { start: LogOffset(6), ..master })
+                .is_none()
+        );
     }
 
     #[test]

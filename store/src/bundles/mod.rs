@@ -37,12 +37,14 @@ use parking_lot::{Mutex, RwLock};
 use crate::{
     OpenError,
     disk::{self, Doing, FileError, Files},
+    log::Log,
 };
 
 pub(crate) struct Bundles {
     files: Files,
     pub folder: PathBuf,
     segment_len: u64,
+    own_from: LogOffset,
     pub home: Option<Home>,
     blocks: Blocks,
     /// By the first offset of their segments. Their runs are left on the disk.
@@ -60,7 +62,7 @@ impl Bundles {
     pub fn open(
         files: Files,
         folder: PathBuf,
-        segment_len: u64,
+        log: &Log,
         home: Option<Home>,
         cache_len: u64,
     ) -> Result<Self, OpenError> {
@@ -69,7 +71,8 @@ impl Bundles {
         let bundles = Self {
             files,
             folder,
-            segment_len,
+            segment_len: log.segment_len(),
+            own_from: log.inherited.unwrap_or_default(),
             home,
             blocks,
             cards,

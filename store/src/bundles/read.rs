@@ -109,7 +109,7 @@ impl Bundles {
             Some(len) => read(len as usize)?,
             None => read(Record::claimed_size(&read(8)?).map_err(damage)?)?,
         };
-        record::verify(&bytes, offset).map_err(damage).map(|()| bytes)
+        record::verify_any(&bytes, offset, self.own_from).map_err(damage).map(|()| bytes)
     }
 
     /// Shows `visit` the intact entries of the `wanted` queues in the bundles before `end`, in order.

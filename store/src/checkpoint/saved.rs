@@ -46,20 +46,23 @@ pub(crate) struct Saved {
     copy_timers: TimersMark,
     /// The segments that had a remnant when the table was written.
     pub remnants: Vec<LogOffset>,
+    /// The copy has just come from another replica, so there is no table yet.
+    pub is_seeded: bool,
 }
 
 impl Saved {
     pub fn new(files: Files, table: PathBuf, copy: PathBuf, runs: RunFiles) -> Self {
         let table = Table::new(files.clone(), table);
-        let (mark, starts, timers, copy_timers, remnants) = Default::default();
-        Self { files, table, copy, mark, starts, runs, timers, copy_timers, remnants }
+        let (mark, starts, timers, copy_timers, remnants, is_seeded) = Default::default();
+        Self { files, table, copy, mark, starts, runs, timers, copy_timers, remnants, is_seeded }
     }
 
     /// Reads the newest intact checkpoint, and mends the table from it. With neither, the
     /// state is empty at offset 0, which is right only if `log_is_whole`.
     pub fn load(&mut self, log_is_whole: bool) -> Result<Vec<Row>, OpenError> {
         self.table.close();
-        let is_new = !self.table.path.exists() && log_is_whole;
+        let is_seeded = mem::take(&mut self.is_seeded);
+        let is_new = !self.table.path.exists() && (log_is_whole || is_seeded);
         let table = self.read_table();
         let whole = |it: Decoded| self.runs.verify(&it.timers).map(|()| it);
         let table = table.and_then(|pairs| decode(pairs, &self.table.path)).and_then(whole);
@@ -83,7 +86,10 @@ impl Saved {
             return Ok(self.keep_runs(TimersMark::default()).map(|()| Vec::new())?);
         };
         if from_copy {
-            tracing::warn!("restoring {} from {}", self.table.path.display(), self.copy.display());
+            if !is_seeded {
+                let (table, copy) = (self.table.path.display(), self.copy.display());
+                tracing::warn!("restoring {table} from {copy}");
+            }
             self.table.clear()?;
             let rows: Vec<_> =
                 newest.pairs.into_iter().map(|(key, row)| (key, Some(row))).collect();
@@ -94,6 +100,16 @@ impl Saved {
         self.remnants = remnants.unwrap_or_default();
         self.keep_runs(newest.timers)?;
         Ok(newest.rows)
+    }
+
+    /// What is wrong with each of the two that exists.
+    pub fn verify(&mut self) -> Vec<FileError> {
+        let table = self.table.path.exists().then(|| (self.read_table(), self.table.path.clone()));
+        let copy = self.copy.exists().then(|| (self.read_copy(), self.copy.clone()));
+        let verify = |(pairs, path): (Result<Pairs, FileError>, PathBuf)| {
+            self.runs.verify(&decode(pairs?, &path)?.timers)
+        };
+        table.into_iter().chain(copy).filter_map(|it| verify(it).err()).collect()
     }
 
     pub fn write(&mut self, changed: &Changed, mark: &Mark) -> Result<(), FileError> {

@@ -19,6 +19,10 @@ pub(crate) use space::Space;
 
 /// The operations that a test may fail, stall or record. The defaults are the real ones.
 pub trait Disk: Debug + Send + Sync {
+    fn is_writable(&self) -> bool {
+        true
+    }
+
     fn write_at(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         file.write_all_at(bytes, offset)
     }
@@ -177,7 +181,12 @@ impl Files {
     }
 
     fn open_with(&self, path: &Path, create: bool) -> Result<DiskFile, FileError> {
-        let file = File::options().read(true).write(true).create(create).truncate(false).open(path);
+        let file = File::options()
+            .read(true)
+            .write(self.0.is_writable())
+            .create(create)
+            .truncate(false)
+            .open(path);
         Ok(DiskFile { file: file.doing("open", path)?, path: path.into(), disk: self.0.clone() })
     }
 

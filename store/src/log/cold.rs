@@ -4,7 +4,7 @@ use std::num::NonZero;
 
 use apogee_common::{
     LogOffset,
-    record::{self, Record, RecordError},
+    record::{Record, RecordError},
 };
 use rustix::fs::Advice;
 
@@ -44,7 +44,7 @@ impl RecordSource for Log {
             len.filter(|&len| at + len as u64 <= self.segment_len && len <= crate::MAX_RECORD_LEN);
         let start = out.len();
         self.read_bytes(offset, len.ok_or_else(|| damage(RecordError::Layout))?, out)?;
-        record::verify(&out[start..], offset).map_err(damage).inspect_err(|_| out.truncate(start))
+        self.verify(&out[start..], offset).map_err(damage).inspect_err(|_| out.truncate(start))
     }
 }
 

@@ -6,11 +6,13 @@
 mod cold;
 mod cut;
 mod map;
+mod pace;
 mod scan;
 mod tail;
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    ops::Range,
     path::PathBuf,
     sync::{
         Arc,
@@ -18,15 +20,20 @@ use std::{
     },
 };
 
-use apogee_common::{LogOffset, record::RecordError};
+use apogee_common::{
+    LogOffset,
+    record::{self, RecordError},
+};
 pub(crate) use map::prefetch;
+pub use pace::Pace;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-pub(crate) use scan::{Found, Next};
+pub use scan::Found;
+pub(crate) use scan::Next;
 pub(crate) use tail::Tail;
 
 use crate::{
-    Damage,
-    disk::{self, DiskFile, FileCache, FileError, Files},
+    Damage, OpenError,
+    disk::{self, DiskFile, Doing, FileCache, FileError, Files},
 };
 
 /// A segment ends with a filler: the number of bytes left, then this.
@@ -37,6 +44,8 @@ pub(crate) struct Log {
     files: Files,
     folder: PathBuf,
     segment_len: u64,
+    /// Where RocketMQ's records end, if it has written any.
+    pub inherited: Option<LogOffset>,
     /// The first offset that has not expired.
     start: AtomicU64,
     hot_from: AtomicU64,
@@ -49,11 +58,17 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(files: Files, folder: PathBuf, segment_len: u64) -> Self {
+    pub fn new(
+        files: Files,
+        folder: PathBuf,
+        segment_len: u64,
+        inherited: Option<LogOffset>,
+    ) -> Self {
         Self {
             files,
             folder,
             segment_len,
+            inherited,
             start: 0.into(),
             hot_from: u64::MAX.into(),
             maps: RwLock::default(),
@@ -95,8 +110,26 @@ impl Log {
         Ok(offsets.filter(|&offset| offset == self.base(offset)).collect())
     }
 
+    /// Segments are whole before they get their name, so a gap is never the work of a crash.
+    pub fn check_segments(&self, range: Range<LogOffset>) -> Result<(), OpenError> {
+        for base in self.bases(range.start, range.end) {
+            let (path, expected) = (self.path(base), self.segment_len);
+            let found =
+                disk::found(path.metadata().doing("inspect", &path))?.map(|file| file.len());
+            if found != Some(expected) {
+                return Err(OpenError::Segment { path, expected, found });
+            }
+        }
+        Ok(())
+    }
+
     fn file(&self, offset: LogOffset) -> Result<Arc<DiskFile>, FileError> {
         self.open.get_or(self.base(offset), || self.files.open(&self.path(offset)))
+    }
+
+    #[inline]
+    pub fn verify(&self, bytes: &[u8], offset: LogOffset) -> Result<(), RecordError> {
+        record::verify_any(bytes, offset, self.inherited.unwrap_or_default())
     }
 
     pub fn damage(&self, offset: LogOffset, cause: RecordError) -> Damage {

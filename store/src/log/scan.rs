@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use apogee_common::{
     LogOffset,
-    record::{self, Record, RecordError},
+    record::{Record, RecordError},
 };
 
 use super::{FILLER_LEN, FILLER_MAGIC, Log};
@@ -17,7 +17,7 @@ const CHUNK_LEN: usize = 1 << 20;
 /// The first three bytes of both magic numbers, which follow a record's size.
 const MAGIC_PREFIX: [u8; 3] = [0xDA, 0xA3, 0x20];
 
-pub(crate) enum Found<'a> {
+pub enum Found<'a> {
     Record(&'a Record<'a>),
     /// Bytes that are no record, with the start of what they hold.
     Damage(Range<LogOffset>, &'a [u8]),
@@ -106,7 +106,7 @@ impl Log {
                     Stop::Invalid(RecordError::Layout)
                 });
             }
-            let checked = if verify { record::verify(&bytes[..needed], *at) } else { Ok(()) };
+            let checked = if verify { self.verify(&bytes[..needed], *at) } else { Ok(()) };
             match checked.and_then(|()| Record::parse(bytes)) {
                 Ok(record) => visit(Found::Record(&record))?,
                 Err(cause) => return Ok(Stop::Invalid(cause)),
@@ -162,7 +162,7 @@ impl Log {
                     (named, Record::claimed_size(&chunk[hit..]))
                 {
                     self.read_chunk(start, len, &mut candidate)?;
-                    if record::verify(&candidate, start).is_ok() {
+                    if self.verify(&candidate, start).is_ok() {
                         return Ok(Some(start).filter(|&start| start < range.end));
                     }
                 }

@@ -6,7 +6,7 @@
 use std::{
     collections::BTreeSet,
     fs, io, mem,
-    ops::Range,
+    ops::{Range, RangeInclusive},
     path::PathBuf,
     sync::{
         Arc,
@@ -27,6 +27,10 @@ use crate::{
 
 /// With more files than this to sync, syncing their volume once is quicker.
 const MAX_SINGLE_SYNCS: usize = 64;
+/// A write costs the same for one entry as for many, so entries wait until a queue has about this
+/// many, within bounds for all queues together.
+const ENTRIES_PER_WRITE: usize = 16;
+const BATCH_LEN: RangeInclusive<usize> = 48 << 10..=2 << 20;
 
 /// A queue, and the offset of a file's first entry.
 type FileKey = (QueueKey, QueueOffset);
@@ -39,6 +43,8 @@ pub(crate) struct QueueFiles {
     /// The queues that have entries in memory, and how many those are.
     unspilled: Mutex<Vec<Arc<Queue>>>,
     unspilled_entries: AtomicUsize,
+    /// How many queues the last spill wrote to.
+    spread: AtomicUsize,
     /// Written since the last sync. Held by whoever writes or removes files.
     unsynced: Mutex<BTreeSet<FileKey>>,
 }
@@ -52,6 +58,7 @@ impl QueueFiles {
             open: FileCache::new(256),
             unspilled: Mutex::default(),
             unspilled_entries: 0.into(),
+            spread: 0.into(),
             unsynced: Mutex::default(),
         }
     }
@@ -129,6 +136,10 @@ impl QueueFiles {
         )
     }
 
+    pub fn has_any(&self) -> Result<bool, FileError> {
+        Ok(!disk::numbers_in(&self.folder)?.is_empty())
+    }
+
     /// Takes note of entries pushed to a queue.
     #[inline]
     pub fn pushed(&self, queue: &Arc<Queue>, pushed: &super::Pushed) {
@@ -148,10 +159,23 @@ impl QueueFiles {
         self.unspilled_entries.load(Ordering::Relaxed)
     }
 
+    #[inline]
+    pub fn spread(&self) -> usize {
+        self.spread.load(Ordering::Relaxed)
+    }
+
+    /// How many entries are worth a spill.
+    #[inline]
+    pub fn batch_len(&self) -> usize {
+        (self.spread() * ENTRIES_PER_WRITE).clamp(*BATCH_LEN.start(), *BATCH_LEN.end())
+    }
+
     /// Moves the entries up to `confirmed` from memory to the files.
     pub fn spill(&self, confirmed: LogOffset) -> Result<(), FileError> {
         let mut unsynced = self.unsynced.lock();
         let mut queues = mem::take(&mut *self.unspilled.lock());
+        // It falls by halves, since a checkpoint right after a spill finds few.
+        self.spread.store(queues.len().max(self.spread() / 2), Ordering::Relaxed);
         let (mut entries, mut result) = (Vec::new(), Ok(()));
         queues.retain(|queue| {
             entries.clear();
@@ -191,6 +215,9 @@ impl QueueFiles {
 
     fn writable(&self, key: FileKey) -> Result<Arc<DiskFile>, FileError> {
         self.open.get_or(key, || {
+            if let Some(file) = disk::found(self.files.open_or_create(&self.path(key)))? {
+                return Ok(file);
+            }
             let folder = self.topic_folder(key.0.topic);
             fs::create_dir_all(&folder).doing("create", &folder)?;
             self.files.open_or_create(&self.path(key))

@@ -80,15 +80,20 @@ impl Remnant {
         Ok(Self { file, blocks, records_len })
     }
 
-    pub fn read(&self, offset: LogOffset, out: &mut Vec<u8>) -> Result<(), ReadError> {
+    pub fn read(
+        &self,
+        offset: LogOffset,
+        own_from: LogOffset,
+        out: &mut Vec<u8>,
+    ) -> Result<(), ReadError> {
         let after = self.blocks.partition_point(|&(first, _)| first <= offset);
         let (first, start) = self.blocks[after.checked_sub(1).ok_or(ReadError::Expired)?];
         let end = self.blocks.get(after).map_or(self.records_len, |&(_, start)| start);
         let mut block = vec![0; end.saturating_sub(start) as usize];
         self.file.read_at(&mut block, start)?;
-        let found = match find(&block, offset) {
+        let found = match find(&block, offset, own_from) {
             Ok(None) if first == offset => Err(RecordError::Layout),
-            Err(cause) => salvage(&block, offset).map(Some).ok_or(cause),
+            Err(cause) => salvage(&block, offset, own_from).map(Some).ok_or(cause),
             found => found,
         };
         let found =
@@ -99,22 +104,31 @@ impl Remnant {
 }
 
 /// The verified record at `offset`. `None` only if the block is intact, so that it cannot be there.
-fn find(block: &[u8], offset: LogOffset) -> Result<Option<&[u8]>, RecordError> {
+fn find(
+    block: &[u8],
+    offset: LogOffset,
+    own_from: LogOffset,
+) -> Result<Option<&[u8]>, RecordError> {
     let (mut rest, mut others) = (block, Vec::new());
     while !rest.is_empty() {
         let bytes = rest.split_off(..Record::claimed_size(rest)?).ok_or(RecordError::Layout)?;
         match record::claimed_offset(bytes).ok_or(RecordError::Layout)? {
-            own if own == offset => return record::verify(bytes, offset).map(|()| Some(bytes)),
+            own if own == offset => {
+                return record::verify_any(bytes, offset, own_from).map(|()| Some(bytes));
+            }
             own => others.push((bytes, own)),
         }
     }
-    others.into_iter().try_for_each(|(bytes, own)| record::verify(bytes, own)).map(|()| None)
+    others
+        .into_iter()
+        .try_for_each(|(bytes, own)| record::verify_any(bytes, own, own_from))
+        .map(|()| None)
 }
 
 /// Finds an intact record that lies behind a damaged one.
-fn salvage(block: &[u8], offset: LogOffset) -> Option<&[u8]> {
+fn salvage(block: &[u8], offset: LogOffset, own_from: LogOffset) -> Option<&[u8]> {
     let rests = (0..block.len()).map(|at| &block[at..]);
     let named = rests.filter(|rest| record::claimed_offset(rest) == Some(offset));
     let mut records = named.filter_map(|rest| rest.get(..Record::claimed_size(rest).ok()?));
-    records.find(|bytes| record::verify(bytes, offset).is_ok())
+    records.find(|bytes| record::verify_any(bytes, offset, own_from).is_ok())
 }

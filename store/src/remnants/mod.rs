@@ -20,6 +20,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::{
     OpenError, ReadError, RecordSource, TimerKey,
     disk::{self, FileError, Files},
+    log::Log,
     state::State,
 };
 
@@ -29,6 +30,7 @@ pub(crate) struct Remnants {
     files: Files,
     folder: PathBuf,
     segment_len: u64,
+    own_from: LogOffset,
     /// By the first offset of their segments.
     open: RwLock<BTreeMap<LogOffset, Arc<Remnant>>>,
     /// The checkpoint by which they were last shrunk, and when they may be looked at again.
@@ -36,13 +38,14 @@ pub(crate) struct Remnants {
 }
 
 impl Remnants {
-    pub fn open(files: Files, folder: PathBuf, segment_len: u64) -> Result<Self, OpenError> {
+    pub fn open(files: Files, folder: PathBuf, log: &Log) -> Result<Self, OpenError> {
+        let (segment_len, own_from) = (log.segment_len(), log.inherited.unwrap_or_default());
         let open = |base| {
             Ok((LogOffset(base), Arc::new(Remnant::open(&files, &disk::numbered(&folder, base))?)))
         };
         let open = disk::numbers_in(&folder)?.into_iter().map(open);
         let open = RwLock::new(open.collect::<Result<_, OpenError>>()?);
-        Ok(Self { files, folder, segment_len, open, reviewed: Mutex::default() })
+        Ok(Self { files, folder, segment_len, own_from, open, reviewed: Mutex::default() })
     }
 
     pub fn bases(&self) -> Vec<LogOffset> {
@@ -111,6 +114,6 @@ impl RecordSource for Remnants {
     }
 
     fn read(&self, offset: LogOffset, _: Option<u32>, out: &mut Vec<u8>) -> Result<(), ReadError> {
-        self.of(offset).ok_or(ReadError::Expired)?.read(offset, out)
+        self.of(offset).ok_or(ReadError::Expired)?.read(offset, self.own_from, out)
     }
 }

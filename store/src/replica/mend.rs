@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use apogee_common::{LogOffset, record};
+use apogee_common::LogOffset;
 use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, RecordSource, Store, log::Log};
@@ -23,7 +23,9 @@ pub trait Replicas: Send + Sync {
 
 impl Wanted {
     fn at(offset: LogOffset, epochs: &[Epoch]) -> Option<Self> {
-        Some(Self { epoch_id: epochs.iter().rfind(|epoch| epoch.start <= offset)?.id, offset })
+        // Inherited records precede the first.
+        let epoch = epochs.iter().rfind(|epoch| epoch.start <= offset).or(epochs.first())?;
+        Some(Self { epoch_id: epoch.id, offset })
     }
 }
 
@@ -34,7 +36,7 @@ impl Mender {
     /// Returns the intact record at `offset`, after writing it to the log if that still has it.
     pub fn mend(&self, log: &Log, epochs: &[Epoch], offset: LogOffset) -> Option<Vec<u8>> {
         let bytes = self.0.as_ref()?.fetch(&Wanted::at(offset, epochs)?)?;
-        record::verify(&bytes, offset).ok()?;
+        log.verify(&bytes, offset).ok()?;
         if log.holds(offset) {
             match log.rewrite(offset, &bytes) {
                 Ok(()) => tracing::warn!(%offset, "repaired a damaged record from a replica"),

@@ -12,7 +12,7 @@ use apogee_common::{
 pub(crate) use mend::Mender;
 pub use mend::{Replicas, Wanted};
 pub(crate) use seed::{INCOMING, install};
-pub use seed::{Incoming, Part, Seed};
+pub use seed::{Incoming, Lineage, Part, Seed};
 
 use crate::{
     ReadError, ReplicateError, Store, Wait, WriteError, Writer, log::Next, state::UnknownRecord,
@@ -152,7 +152,7 @@ impl Store {
     /// Takes on the id of the log that this empty one is about to copy.
     pub fn adopt(&self, log_id: &str) -> Result<(), WriteError> {
         let mut manifest = self.manifest.lock();
-        let adopted = manifest.of_another_log(log_id, self.log.segment_len());
+        let adopted = manifest.of_another_log(log_id, self.log.segment_len(), None);
         adopted.write(&self.files, &self.root).map_err(|error| self.trouble(error))?;
         *manifest = adopted;
         Ok(())

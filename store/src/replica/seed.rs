@@ -6,6 +6,7 @@
 
 use std::{
     fs, io,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -13,15 +14,17 @@ use apogee_common::{LogOffset, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Layout, OpenError, Store, WriteError,
+    Inherited, Layout, OpenError, Store, WriteError,
     bundles::{BundleName, CARD, Card, Home},
     disk::{self, DiskFile, Doing, FileError, Files},
     manifest::{CHECKPOINT_COPY, FLUSH_NOTE, MANIFEST, Manifest, REMNANTS, TIMERS},
 };
 
 pub(crate) const INCOMING: &str = "incoming";
-/// Marks in that folder: the old data is worth keeping, and it is out of the way.
+/// Marks in that folder: the old data is worth keeping, the old segments are part of the new log,
+/// and the old data is out of the way.
 const KEEP: &str = "keep";
+const IN_PLACE: &str = "in-place";
 const CLEARED: &str = "cleared";
 
 /// One file of a seed.
@@ -35,6 +38,14 @@ pub enum Part {
     Bundle(BundleName),
 }
 
+/// What all replicas of a log have in common.
+#[derive(Debug, Clone, Copy)]
+pub struct Lineage<'a> {
+    pub log_id: &'a str,
+    pub segment_len: u64,
+    pub inherited: Option<Inherited>,
+}
+
 /// Its files are open, so expiry cannot take them away.
 pub struct Seed {
     checkpoint: Vec<u8>,
@@ -46,6 +57,14 @@ impl Seed {
     pub fn parts(&self) -> Vec<(Part, u64)> {
         let files = self.files.iter().map(|&(part, len, _)| (part, len));
         files.chain([(Part::Checkpoint, self.checkpoint.len() as u64)]).collect()
+    }
+
+    /// Leaves out the segments that lie wholly within what the receiver has.
+    pub fn around(mut self, held: Range<LogOffset>) -> Self {
+        self.files.retain(|&(part, len, _)| {
+            !matches!(part, Part::Segment(base) if held.start <= base && base + len <= held.end)
+        });
+        self
     }
 
     /// Fills `into` from within one of its [`parts`](Self::parts). May block.
@@ -105,8 +124,10 @@ impl Store {
     }
 
     /// Makes room for the seed of this log. Nothing changes until the store is next opened.
-    pub fn receive_seed(&self, log_id: &str, segment_len: u64) -> Result<Incoming, OpenError> {
-        let manifest = self.manifest.lock().of_another_log(log_id, segment_len);
+    /// `in_place` says that this log is a beginning of that one, so that its segments stay.
+    pub fn receive_seed(&self, log: Lineage<'_>, in_place: bool) -> Result<Incoming, OpenError> {
+        let manifest =
+            self.manifest.lock().of_another_log(log.log_id, log.segment_len, log.inherited);
         let layout = manifest.layout.under(&self.root);
         layout.check(&self.root).map_err(OpenError::Layout)?;
         let (folder, log_folder) = (self.root.join(INCOMING), layout.log.join(INCOMING));
@@ -115,7 +136,7 @@ impl Store {
             self.files.create_folder(folder)?;
         }
         if self.marks.appended.get() > LogOffset(0) {
-            self.files.replace(&folder.join(KEEP), |_| Ok(()))?;
+            self.files.replace(&folder.join(if in_place { IN_PLACE } else { KEEP }), |_| Ok(()))?;
         }
         let (files, home) = (self.files.clone(), self.bundles.home.clone());
         Ok(Incoming { files, folder, log_folder, manifest, home, cards: Vec::new(), open: None })
@@ -208,7 +229,9 @@ fn clear(files: &Files, root: &Path, layout: &Layout, keep: bool) -> Result<(), 
     let name = format!("aside-{}", Timestamp::now());
     let beside = |path: &Path| path.with_file_name(&name);
     let log_aside = layout.log.join(&name);
-    move_numbered(files, &layout.log, &log_aside)?;
+    if !root.join(INCOMING).join(IN_PLACE).exists() {
+        move_numbered(files, &layout.log, &log_aside)?;
+    }
     let own = [TIMERS, REMNANTS, CHECKPOINT_COPY, FLUSH_NOTE].map(|name| root.join(name));
     for path in own.iter().chain([&layout.checkpoint]) {
         move_into(files, path, &beside(path))?;

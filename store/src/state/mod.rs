@@ -39,9 +39,23 @@ use tokio::sync::Notify;
 
 use crate::{Queue, timers::Timers};
 
-/// The offset of the record that created a topic.
+/// The offset of the record that created a topic. An inherited one has a number beyond all offsets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TopicId(pub(crate) LogOffset);
+
+impl TopicId {
+    const INHERITED: u64 = 1 << 63;
+
+    /// The same on each replica.
+    pub fn inherited(name: &str) -> Self {
+        Self(LogOffset(Self::INHERITED | xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 2))
+    }
+
+    /// Whether a record there can be this topic's, and not that of an earlier one of its name.
+    pub(crate) fn reaches(self, offset: LogOffset) -> bool {
+        self.0 <= offset || self.0.0 >= Self::INHERITED
+    }
+}
 
 /// A topic as it was at one moment. A change makes a new value with the same queues.
 #[derive(Clone, Serialize, Deserialize)]

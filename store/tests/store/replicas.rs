@@ -43,7 +43,12 @@ fn copy(from: &Store, to: &Store, mut chunk: impl FnMut() -> usize) -> Result<()
 }
 
 pub fn send_seed(from: &Store, to: &Store) -> Outcome {
-    let (seed, mut incoming) = (from.seed()?, to.receive_seed(&from.log_id(), from.segment_len())?);
+    let log = apogee_store::Lineage {
+        log_id: &from.log_id(),
+        segment_len: from.segment_len(),
+        inherited: None,
+    };
+    let (seed, mut incoming) = (from.seed()?, to.receive_seed(log, false)?);
     for (part, len) in seed.parts() {
         for at in (0..len).step_by(3000) {
             let mut bytes = vec![0; (len - at).min(3000) as usize];

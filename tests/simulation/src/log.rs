@@ -64,6 +64,7 @@ impl Log {
             start: offset(self.start),
             checkpoint: offset(self.checkpoint),
             end: offset(self.end()),
+            inherited: None,
         }
     }
 

@@ -144,9 +144,10 @@ def send_one(address: str, name: str, body_bytes: int) -> None:
     ask(address, _SEND, fields, bytes(body_bytes), _PROBE_LIMIT_SECONDS)
 
 
-def create_topic(address: str, name: str) -> None:
+def create_topic(address: str, name: str, queues: int = 4) -> None:
     fields = {"topic": name, "defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG"}
-    fields |= {"readQueueNums": "4", "writeQueueNums": "4", "perm": "6", "order": "false"}
+    fields |= dict.fromkeys(("readQueueNums", "writeQueueNums"), str(queues))
+    fields |= {"perm": "6", "order": "false"}
     ask(address, _CREATE_TOPIC, fields)
 
 

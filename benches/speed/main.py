@@ -10,6 +10,8 @@ from pathlib import Path
 from harness import TARGET, Apogee, HarnessError, RocketMQ, System
 from speed import failover, page, regions, report, tenants, timers
 from speed.rows import CONTROLLER, GRPC_ROWS, REPLICATED_ROWS, ROWS, SYNC_SLAVE
+from speed.scale import section as scale
+from speed.scale.trial import Trial
 from speed.stages import Plan, run_grpc, run_plan, run_replicated
 from speed.subject import BROKER_JVM_FLAGS, PROXY_JVM_FLAGS
 
@@ -25,6 +27,7 @@ _SECTIONS = {
     "failover": [fault.name for fault in failover.FAULTS],
     "tenants": [tenants.NAME],
     "regions": [regions.NAME],
+    "scale": list(scale.PARTS),
 }
 
 
@@ -83,6 +86,13 @@ def _measure(plan: Plan, folder: Path, target: Path | None) -> None:
         tables.append(report.findings_table("Work", found))
         if target:
             page.write_regions(target, plan, tables[-1], folder)
+    if plan.scale_parts:
+        trials = [
+            Trial(it, plan.mqadmin, folder / it.name, plan.runs, plan.scale) for it in plan.systems
+        ]
+        tables.append(report.scale_table(scale.measure(plan.scale_parts, trials)))
+        if target:
+            page.write_scale(target, plan, tables[-1], folder)
     print("", *tables, sep="\n\n")
     if target:
         print(f"\nwrote {target}")
@@ -92,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description="Measures Apogee and Apache RocketMQ side by side. A whole run needs Java, "
-        "Maven, about 45 minutes, 14 GiB of memory and 16 GiB of disk, and rewrites "
+        "Maven, about 70 minutes, 14 GiB of memory and 20 GiB of disk, and rewrites "
         "docs/performance.md. A partial run only prints.",
     )
     parser.add_argument(
@@ -140,6 +150,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         faults=[fault for fault in failover.FAULTS if fault.name in chosen],
         floods=tenants.NAME in chosen and args.system != RocketMQ.name,
         regions=regions.NAME in chosen and args.system != RocketMQ.name,
+        scale_parts=[part for part in scale.PARTS if part in chosen],
         mqadmin=apogee.bin_dir.resolve() / "mqadmin",
         runs=args.runs or (1 if args.quick else _RUNS),
         failover_runs=args.runs or _FAILOVER_RUNS,

@@ -80,6 +80,19 @@ def watch_memory(server: Server, readings_mib: list[float]) -> Iterator[None]:
         sampler.join()
 
 
+def descriptors(pid: int) -> int:
+    return sum(1 for _ in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def maps(pid: int) -> int:
+    return Path(f"/proc/{pid}/maps").read_bytes().count(b"\n")
+
+
+def bytes_from_disk(pid: int) -> int:
+    """What the process has read that was not in the page cache."""
+    return int(Path(f"/proc/{pid}/io").read_text().partition("read_bytes:")[2].split()[0])
+
+
 @contextmanager
 def profile(pid: int, output: Path) -> Iterator[None]:
     """Runs `perf record` on the process."""

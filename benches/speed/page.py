@@ -15,6 +15,7 @@ from speed.rows import (
     TIMER_DELAY_SECONDS,
     WARM_UP_MESSAGES,
 )
+from speed.scale import section as scale
 from speed.stages import IDLE_SECONDS, Plan
 from speed.subject import BROKER_JVM_FLAGS, PATIENT_ROCKETMQ, PROXY_JVM_FLAGS, Results
 
@@ -75,6 +76,11 @@ def write_tenants(page: Path, plan: Plan, table: str, data: Path) -> None:
 def write_regions(page: Path, plan: Plan, table: str, data: Path) -> None:
     source = f"`benches/run --sections regions` takes these figures, on {_hardware(data)}"
     _replace(page, "regions ", ["## Between clusters", table, source, regions.method(plan.runs)])
+
+
+def write_scale(page: Path, plan: Plan, table: str, data: Path) -> None:
+    source = f"`benches/run --sections scale` takes these figures, on {_hardware(data)}"
+    _replace(page, "scale ", ["## Scale", table, source, scale.method(plan.runs)])
 
 
 def _replace(page: Path, label: str, parts: Sequence[str]) -> None:

@@ -14,12 +14,14 @@ from speed.rows import (
     SYNC_SLAVE,
     Finding,
     Metric,
+    PartResult,
     Row,
     Sample,
 )
 from speed.subject import Results
 
 _ABSENT = "-"
+_FAILURE_CHARACTERS = 200
 # Each metric's name and unit.
 _METRICS: dict[Metric, tuple[str, str]] = {
     "cpu": ("CPU per message", " µs"),
@@ -116,6 +118,30 @@ def tenants_table(outcomes: Sequence[tenants.Outcome]) -> str:
         line.append(target if it.flood.namespace == "limited" else "none")
         lines.append([*line, f"{it.stolen_percent:.1f} %"])
     return _table(lines)
+
+
+def scale_table(results: Sequence[PartResult]) -> str:
+    """The failures follow it."""
+    lines = [["Work", "Measure", "Apogee", "RocketMQ", "Target", "Met"]]
+    for part in dict.fromkeys(it.part for it in results):
+        ran = {it.system: it for it in results if it.part == part}
+        both = [ran.get(it.name, PartResult(part, it.name)) for it in (Apogee, RocketMQ)]
+        ours, theirs = (
+            {(it.work, it.measure): _finding_line(it)[2:] for it in each.findings} for each in both
+        )
+        no_ours, no_theirs = (
+            ["failed" if it.failure else _ABSENT, _ABSENT, _ABSENT] for it in both
+        )
+        for key in ours | theirs:
+            figure, *judgement = ours.get(key, no_ours)
+            lines.append([*key, figure, theirs.get(key, no_theirs)[0], *judgement])
+    notes = [
+        f"{'Apogee' if it.system == Apogee.name else 'RocketMQ'} could not finish `{it.part}`: "
+        f"`{it.failure[:_FAILURE_CHARACTERS].replace('`', '')}`"
+        for it in results
+        if it.failure
+    ]
+    return "\n\n".join([_table(lines), *notes])
 
 
 def _millis(runs: Sequence[float]) -> str:

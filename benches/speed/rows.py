@@ -1,6 +1,6 @@
 """The workloads, and what Apogee must reach on each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness import Replication
@@ -74,6 +74,16 @@ class Finding:
     value: float
     unit: str
     target: Target | None = None
+
+
+@dataclass
+class PartResult:
+    """What one part of the section on scale found of one system, until it ended or failed."""
+
+    part: str
+    system: str
+    findings: list[Finding] = field(default_factory=list)
+    failure: str | None = None
 
 
 ROWS = (

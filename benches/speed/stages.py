@@ -40,6 +40,8 @@ class Plan:
     faults: Sequence[Fault]
     floods: bool
     regions: bool
+    # Names from `scale.section.PARTS`.
+    scale_parts: Sequence[str]
     mqadmin: Path
     runs: int
     failover_runs: int

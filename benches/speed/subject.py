@@ -133,6 +133,10 @@ class Subject:
         """Kills the broker right after a burst, so that it has an unflushed tail to recover."""
         self.bench(row, count)
         self.broker.kill()
+        return {"restart": self.time_start(row)}
+
+    def time_start(self, row: Row) -> float:
+        """Starts the broker, and returns the milliseconds until it has acknowledged a send."""
         with ThreadPoolExecutor(1) as pool:
             started = time.monotonic()
             start = pool.submit(self.broker.start)
@@ -140,7 +144,7 @@ class Subject:
                 load.await_first_send(
                     self.broker.address, row, lambda: start.done() and not self.broker.running
                 )
-                return {"restart": (time.monotonic() - started) * 1e3}
+                return (time.monotonic() - started) * 1e3
             finally:
                 start.result()
 

@@ -48,7 +48,9 @@ def _run(part: str, trial: Trial) -> PartResult:
             print(f"{result.system}: {it.work}: {it.measure}: {it.value:,.2f} {it.unit}")
             result.findings.append(it)
     except (HarnessError, OSError) as error:
-        result.failure = " ".join(str(error).split()) or type(error).__name__
+        # A server that does not start brings its whole output, with the cause at the end.
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        result.failure = " ".join(dict.fromkeys([lines[0], lines[-1]]))
         print(f"{result.system}: {part} failed: {result.failure}")
     return result
 

@@ -29,12 +29,13 @@ class Server:
     _port_key = "listenPort"
 
     def __init__(self, system: System, program: Program, home: Path, config: Config) -> None:
+        self.system = system  # Another may take its place at the next start.
         self.home = home
         self.config = dict(config)  # Written anew at each start.
         self.environment: Mapping[str, str] = {}
         self.address = f"{LOOPBACK}:{config[self._port_key]}"
         self.log = home / "output.log"
-        self._command = system.command(program, home)
+        self._program = program
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -54,6 +55,10 @@ class Server:
 
     def start(self) -> None:
         """Starts the process and waits until it says that it serves."""
+        self._await_ready(self.launch())
+
+    def launch(self) -> int:
+        """Only starts the process. Returns where its output begins in `log`."""
         if self.running:
             raise HarnessError(f"{self.home.name} is already running")
         self.home.mkdir(parents=True, exist_ok=True)
@@ -63,14 +68,14 @@ class Server:
         with self.log.open("ab") as log:
             earlier_output = log.tell()
             self._process = subprocess.Popen(
-                [*self._command, *arguments],
+                [*self.system.command(self._program, self.home), *arguments],
                 cwd=self.home,
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        self._await_ready(earlier_output)
+        return earlier_output
 
     def kill(self) -> None:
         """Ends the process with SIGKILL."""

@@ -1,5 +1,6 @@
 """Class paths of Apache RocketMQ's servers and clients, fetched by Maven into target/."""
 
+import threading
 from pathlib import Path
 
 from harness.project import TARGET, run_tool
@@ -9,11 +10,13 @@ _GRPC_CLIENT_VERSION = "5.2.0"
 
 _POM = Path(__file__).with_name("pom.xml")
 _BUILD_CLASS_PATH = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath"
+# Clusters that start side by side may be the first to need a class path.
+_FETCHING = threading.Lock()
 
 
-def server_class_path() -> str:
+def server_class_path(version: str = ROCKETMQ_VERSION) -> str:
     """The broker, and the name server, which brings the controller."""
-    return _class_path("server", ROCKETMQ_VERSION)
+    return _class_path("server", version)
 
 
 def proxy_class_path() -> str:
@@ -32,6 +35,11 @@ def grpc_client_class_path() -> str:
 
 
 def _class_path(profile: str, version: str) -> str:
+    with _FETCHING:
+        return _fetch(profile, version)
+
+
+def _fetch(profile: str, version: str) -> str:
     cache = TARGET / "maven" / f"{profile}-{version}.classpath"
     if not _is_fresh(cache):
         cache.unlink(missing_ok=True)

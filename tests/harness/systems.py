@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from harness.maven import proxy_class_path, server_class_path
+from harness.maven import ROCKETMQ_VERSION, proxy_class_path, server_class_path
 from harness.project import TARGET, HarnessError, run_tool
 
 Program = Literal["mqnamesrv", "mqbroker", "mqcontroller", "mqproxy"]
@@ -54,12 +54,23 @@ class RocketMQ:
     broker_flags: Sequence[str] = ("-Xmx1g",)
     namesrv_flags: Sequence[str] = ("-Xmx256m",)
     proxy_flags: Sequence[str] = ("-Xmx1g",)
+    version: str = ROCKETMQ_VERSION
+
+    @classmethod
+    def small(cls, version: str = ROCKETMQ_VERSION, flags: Sequence[str] = ()) -> Self:
+        """For tests: it starts sooner, and runs slower."""
+        quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", *flags)
+        plain = (*quick, "-Dtls.server.mode=disabled")
+        return cls(("-Xmx1g", *plain), ("-Xmx256m", *plain), ("-Xmx512m", *quick), version)
 
     def command(self, program: Program, home: Path) -> list[str]:
         if program == "mqproxy":
             return java_command(proxy_class_path(), _MAIN_CLASSES[program], home, self.proxy_flags)
         flags = self.broker_flags if program == "mqbroker" else self.namesrv_flags
-        return java_command(server_class_path(), _MAIN_CLASSES[program], home, flags)
+        if self.version.startswith("4."):  # It does not start without this file.
+            (home / "conf").mkdir(parents=True, exist_ok=True)
+            (home / "conf" / f"logback_{program[2:]}.xml").write_text("<configuration/>")
+        return java_command(server_class_path(self.version), _MAIN_CLASSES[program], home, flags)
 
 
 System = Apogee | RocketMQ

@@ -42,9 +42,7 @@ def select(cases: list[Case], patterns: list[str]) -> list[Case]:
 
 def system_under_test(arguments: argparse.Namespace) -> System:
     if arguments.server == RocketMQ.name:
-        quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-        plain = (*quick, "-Dtls.server.mode=disabled")
-        return RocketMQ(("-Xmx1g", *plain), ("-Xmx256m", *plain), ("-Xmx512m", *quick))
+        return RocketMQ.small()
     return apogee(arguments)
 
 

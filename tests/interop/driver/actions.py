@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from driver import migration
 from driver.s3 import S3
 from harness import (
     Apogee,
@@ -67,10 +68,16 @@ def perform(deployment: Deployment, action: str, name: str) -> None:
             cluster.start_namesrv()
             for broker in cluster.brokers:  # Each learns of it at its next start.
                 broker.config["namesrvAddr"] = cluster.namesrv_addr
-        case "await-saved-offsets", Server() if isinstance(cluster.system, Apogee):
+        case "install-apogee", Server() as server:
+            server.system = cluster.system
+        case "interrupt-adoption", Server() as server:
+            migration.interrupt(server)
+        case "use-controller", Server() as server:
+            migration.use_controller(cluster, deployment.groups, deployment.group_of(server))
+        case "await-saved-offsets", Server() as server if isinstance(server.system, Apogee):
             # Apogee promises to write a commit within 100 ms, and gives no sign when it has.
             time.sleep(1)
-        case "await-saved-acks", Server() if isinstance(cluster.system, Apogee):
+        case "await-saved-acks", Server() as server if isinstance(server.system, Apogee):
             pass  # It saves an ack before it answers.
         case "await-saved-offsets" | "await-saved-acks", Server() as server:
             _await_rocketmq_offsets(server)

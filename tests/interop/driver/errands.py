@@ -1,9 +1,10 @@
-"""What the gRPC SDKs cannot do themselves. Each errand returns its output."""
+"""What cases cannot do themselves, mostly those of the gRPC SDKs. Each returns its output."""
 
 import json
 import os
 from collections.abc import Callable, Mapping
 
+from driver import migration
 from driver.clients import JAVA_VERSIONS, Java
 from harness import Cluster, HarnessError, ask, await_condition, run_tool
 
@@ -69,4 +70,6 @@ ERRANDS: Mapping[str, Callable[..., str]] = {
     "remoting": _remoting,
     "catalog": _catalog,
     "note": _note,
+    "store": migration.store,
+    "refusal": migration.refusal,
 }

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from driver import security
+from driver import migration, security
 from driver.actions import Deployment
 from driver.s3 import S3
-from harness import Apogee, Cluster, Config, Gateway, Group, Replication, RocketMQ
+from harness import ROCKETMQ_VERSION, Apogee, Cluster, Config, Gateway, Group, Replication, RocketMQ
+from harness.ports import LOOPBACK, free_port
 
 MIB = 1 << 20
 
@@ -85,8 +86,15 @@ class Setup:
     grpc: bool = False
     # The address grpc-outside leads to the first of those that answers.
     balanced: bool = False
+    # The brokers begin as this version of RocketMQ, until a case installs Apogee.
+    moving_from: str | None = None
+    # So do the name servers.
+    moving_namesrvs: bool = False
 
     def start(self, cluster: Cluster) -> Deployment:
+        own_system = cluster.system
+        first_system = migration.rocketmq(self.moving_from) if self.moving_from else own_system
+        cluster.system = first_system if self.moving_namesrvs else own_system
         s3 = S3(cluster) if self.s3 else None
         cluster.gateway = Gateway() if self.mapped else None
         cluster.grpc = self.grpc
@@ -100,6 +108,7 @@ class Setup:
             if self.replication == "controller" or self.catalog:
                 cluster.start_controllers(1)
         groups = []
+        cluster.system = first_system
         for name, own in self.brokers.items():
             config = {**_EVERY_BROKER[cluster.system.name], **self.config, **own}
             config |= s3.broker_keys if s3 else {}
@@ -110,6 +119,7 @@ class Setup:
             if self.replication == "controller" and isinstance(cluster.system, RocketMQ):
                 config["allAckInSyncStateSet"] = True  # The default in Apogee.
             groups.append(Group.start(cluster, name, self.replication, self.replicas, config))
+        cluster.system = own_system
         if self.grpc:
             own_limit = {key: it for key, it in self.config.items() if key == "maxMessageSize"}
             cluster.start_grpc({**_PROXY, **own_limit})
@@ -141,6 +151,20 @@ _EXPIRING: Config = {
     "fileReservedTime": 0,
     "deleteWhen": ";".join(f"{hour:02}" for hour in range(24)),
 }
+
+# The cases know these values: see Belongings.java. Only a segment that they backdate expires.
+_MOVING: Config = {
+    **_QUICK,
+    "messageDelayLevel": "1s 1s 1s 80s 40s",
+    "transactionCheckMax": 1000,
+    "deleteWhen": _EXPIRING["deleteWhen"],
+    "mappedFileSizeCommitLog": MIB,
+    "mappedFileSizeTimerLog": MIB,
+    "maxMessageSize": MIB // 2,
+}
+_FROM_5 = Setup(Use.PRIVATE, config=_MOVING, moving_from=ROCKETMQ_VERSION)
+# Its timers use CPU time even when there are none.
+_FROM_5_IDLE = replace(_FROM_5, config={**_MOVING, "timerWheelEnable": False})
 
 SETUPS = {
     "default": Setup(Use.SHARED),
@@ -227,4 +251,26 @@ SETUPS = {
     "grpc-small": Setup(Use.PRIVATE, config={"maxMessageSize": MIB // 2}, grpc=True),
     "grpc-slave": Setup(Use.PRIVATE, config=_QUICK, replication="async", grpc=True),
     "grpc-failover": Setup(Use.ALONE, replication="controller", grpc=True, balanced=True),
+    "from-4": replace(_FROM_5, moving_from="4.9.5"),
+    "from-5": _FROM_5,
+    "from-5-idle": _FROM_5_IDLE,
+    "from-5-group": replace(_FROM_5, replication="async"),
+    "from-5-cluster": replace(
+        _FROM_5_IDLE, namesrvs=2, brokers={"broker-a": {}, "broker-b": {}}, moving_namesrvs=True
+    ),
+    "from-5-unsupported": replace(
+        _FROM_5_IDLE,
+        brokers={
+            "broker-a": {"enableLmq": True, "enableMultiDispatch": True},
+            "broker-b": {"storeType": "defaultRocksDB"},
+            "broker-c": {
+                "enableDLegerCommitLog": True,
+                "dLegerGroup": "broker-c",
+                "dLegerPeers": f"n0-{LOOPBACK}:{free_port()}",
+                "dLegerSelfId": "n0",
+            },
+            "broker-d": {},
+            "broker-e": {"compactionMappedFileSize": MIB, "compactionCqMappedFileSize": 46_000},
+        },
+    ),
 }

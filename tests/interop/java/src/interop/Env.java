@@ -71,6 +71,14 @@ public final class Env extends Servers {
         return west;
     }
 
+    /** The same cluster with new clients, once this server has become the master of broker-a. */
+    public Env withMaster(String server) {
+        String master = "broker-a=" + address(server);
+        Env after = new Env(namesrvAddr, master, master);
+        shutdowns.add(after::close);
+        return after;
+    }
+
     // Topics
 
     /** Creates a topic with this many queues on every broker. */

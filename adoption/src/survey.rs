@@ -36,6 +36,8 @@ const UNUSED: [&str; 5] = [
     "OFFSET_MOVED_EVENT",
     "CHECKPOINT_TOPIC",
 ];
+/// RocketMQ 5.5 lists these topics even where it does not use RocksDB.
+const ROCKSDB_PREFIX: &str = "RMQ_SYS_ROCKSDB_";
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Report {
@@ -71,7 +73,9 @@ pub(crate) fn fingerprint(parts: &[&[u8]]) -> u128 {
 }
 
 fn is_internal(topic: &str) -> bool {
-    TopicName::is_rocketmqs(topic) || topic.starts_with("rmq_sys_") || UNUSED.contains(&topic)
+    TopicName::is_rocketmqs(topic)
+        || UNUSED.contains(&topic)
+        || ["rmq_sys_", ROCKSDB_PREFIX].iter().any(|prefix| topic.starts_with(prefix))
 }
 
 /// It changes nothing. `watch` is shown each record, with the offsets that the segments span.
@@ -156,7 +160,7 @@ impl Findings {
             (TopicName::STATE, _) => {
                 return refuse("Apogee has written to this log; restore apogee.toml");
             }
-            (topic, _) if topic.starts_with("RMQ_SYS_ROCKSDB_") => {
+            (topic, _) if topic.starts_with(ROCKSDB_PREFIX) => {
                 return refuse("it keeps transactions in RocksDB");
             }
             // Neither a half message of old nor a rollback is in a queue.

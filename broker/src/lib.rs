@@ -33,6 +33,7 @@ mod limits;
 mod links;
 mod members;
 mod parts;
+mod placement;
 mod pop;
 mod ports;
 mod probe;

@@ -178,6 +178,7 @@ impl Catalog {
         let mut policy = namespace.clone();
         if topic.belongs_to_a_group() {
             (policy.backlog_quota, policy.ttl, policy.replication_clusters) = (None, None, None);
+            policy.placement = None;
         }
         policy
     }

@@ -21,6 +21,6 @@ pub mod units;
 pub use catalog::{Catalog, CatalogError, Listing, Namespace, Origin, Setting, Tenant, Topic};
 pub use entries::{Entries, Subject};
 pub use file::{FileError, MAX_FILE_LEN};
-pub use policy::{BacklogPolicy, Policy, PolicyError};
+pub use policy::{BacklogPolicy, Placement, Policy, PolicyError};
 pub use remote::{Remote, RemoteError, Secret};
 pub use schema::{Misfit, Schema, SchemaError, SchemaKind, Validator};

@@ -32,6 +32,17 @@ const BACKLOG_POLICY: Choice<BacklogPolicy> = Choice(&[
     ("consumer_backlog_eviction", BacklogPolicy::Evict),
 ]);
 
+/// Whether a topic is on the broker groups that it was created on, or on all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    Fixed,
+    Elastic,
+}
+
+const PLACEMENT: Choice<Placement> =
+    Choice(&[("fixed", Placement::Fixed), ("elastic", Placement::Elastic)]);
+
 macro_rules! keys {
     ($($name:literal => $field:ident: $type:ty, $syntax:expr;)*) => {
         /// The keys that one level sets. An inner `None` lifts a limit.
@@ -84,6 +95,7 @@ keys! {
     "replicationClusters" => replication_clusters: BTreeSet<ClusterName>, Clusters;
     "replicatorRate" => replicator_rate: Option<Rate>, Limit(PerSecond);
     "replicateSubscriptions" => replicate_subscriptions: bool, FLAG;
+    "placement" => placement: Placement, PLACEMENT;
 }
 
 impl Policy {
@@ -121,11 +133,16 @@ impl Policy {
             replication_clusters: Some(BTreeSet::new()),
             replicator_rate: Some(None),
             replicate_subscriptions: Some(false),
+            placement: Some(Placement::default()),
         }
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &ClusterName> {
         self.replication_clusters.iter().flatten()
+    }
+
+    pub fn is_elastic(&self) -> bool {
+        self.placement == Some(Placement::Elastic)
     }
 
     /// Whether it takes the place of the log's expiry.

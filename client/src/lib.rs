@@ -15,6 +15,7 @@ mod error;
 mod inspection;
 mod message;
 mod name_server;
+mod placement;
 mod producer;
 mod registrar;
 mod server;

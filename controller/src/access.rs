@@ -17,6 +17,8 @@ pub fn authorise(guard: &Arc<Guard>, from: SocketAddr, frame: &Frame<'_>) -> Res
         REPORT
         | WATCH_CATALOG
         | PUT_CATALOG
+        | PLACE_TOPIC
+        | LIST_PLACEMENTS
         | RAFT_INTRODUCE..=RAFT_TRANSFER
         | GET_CONTROLLER_METADATA
         | GET_IN_SYNC_SETS

@@ -18,6 +18,7 @@ use tokio::{
 };
 
 use crate::{
+    placement::Placements,
     raft::Consensus,
     store::{Command, Outcome},
 };
@@ -32,11 +33,12 @@ type Demands = BTreeMap<String, f64>;
 pub struct Catalog {
     consensus: Arc<Consensus>,
     demands: Mutex<BTreeMap<u64, (Instant, Demands)>>,
+    pub placements: Placements,
 }
 
 impl Catalog {
     pub fn new(consensus: Arc<Consensus>) -> Self {
-        Self { consensus, demands: Mutex::default() }
+        Self { consensus, demands: Mutex::default(), placements: Placements::default() }
     }
 
     pub async fn watch(

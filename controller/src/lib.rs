@@ -14,6 +14,7 @@ pub mod election;
 mod groups;
 mod limits;
 mod peers;
+mod placement;
 mod quiet;
 mod raft;
 mod session;

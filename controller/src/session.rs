@@ -89,6 +89,15 @@ impl ControllerSession {
             code::PUT_CATALOG => {
                 defer(frame, replies, self.catalog.clone().put(frame.body.into()).map_ok(nothing));
             }
+            code::PLACE_TOPIC => {
+                groups.consensus.require_lead()?;
+                let decision =
+                    self.catalog.placements.decide(json::from_slice(small_body(frame)?)?);
+                replies.to(head).ok(&(), &json::to_standard_vec(&decision));
+            }
+            code::LIST_PLACEMENTS => {
+                replies.to(head).ok(&(), &json::to_standard_vec(&self.catalog.placements.list()));
+            }
             code::GET_CONTROLLER_METADATA => replies.to(head).ok(&groups.metadata(), &[]),
             code::GET_IN_SYNC_SETS => {
                 let sets = groups.in_sync_sets(json::from_slice(small_body(frame)?)?)?;

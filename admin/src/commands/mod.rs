@@ -21,6 +21,7 @@ mod message;
 mod name_servers;
 mod offsets;
 mod output;
+mod placement;
 mod policies;
 mod progress;
 mod queues;
@@ -73,6 +74,8 @@ pub enum Error {
     NotConsumed,
     #[error("the cluster has problems")]
     Unwell,
+    #[error("{0} is not safe to remove yet")]
+    Owing(String),
 }
 
 impl Error {
@@ -139,6 +142,12 @@ commands! {
     GetSyncStateSet(controllers::ShowInSync) => run,
     /// Make another replica the master
     ElectMaster(controllers::Elect) => run,
+    /// Spread masters evenly over hosts, by planned switches
+    BalanceMasters(placement::Balance) => run,
+    /// Stop sends to a broker group, and wait until it is safe to remove
+    DrainBroker(placement::Drain) => run,
+    /// List what the controller has decided about elastic topics, and why
+    PlacementLog(placement::Log) => run,
     /// Have the controller forget replicas
     CleanBrokerMetadata(controllers::Retire) => run,
     /// Show the controller's nodes and its leader

@@ -28,6 +28,14 @@ pub enum Error {
     NoBroker { name_server: String, broker: String },
     #[error("{0} has fixed roles; only a controller can switch its master")]
     FixedRoles(String),
+    #[error("{0} is not drained, since {1}; --force drains it all the same")]
+    Undrainable(String, String),
+    #[error(
+        "{0} takes writes again; the drain was cancelled, or a replica that missed it is master"
+    )]
+    Undrained(String),
+    #[error("{0} does not tell its brokerPermission")]
+    NoPermission(String),
     #[error("the name server knows the clusters {0:?}; name one")]
     WhichCluster(Vec<String>),
     #[error("the name server knows no broker")]

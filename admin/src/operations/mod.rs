@@ -3,6 +3,7 @@
 mod accounts;
 mod amending;
 mod answers;
+mod balance;
 mod brokers;
 mod browsing;
 mod catalog;
@@ -10,6 +11,7 @@ mod clients;
 mod controllers;
 mod diagnosis;
 mod doctor;
+mod draining;
 mod error;
 mod export;
 mod groups;
@@ -46,6 +48,7 @@ use apogee_remoting::protocol::{
     route::{BrokerGroup, Route},
     status,
 };
+pub use balance::Switch;
 pub use brokers::{BrokerConfig, BrokerReport, Scope};
 pub use browsing::{Search, TopicDetail, TopicKind, TopicRow};
 pub use catalog::{Applied, Snapshot};

@@ -78,6 +78,22 @@ impl Region {
 }
 
 #[test]
+fn an_idle_link_leaves_a_broker_that_is_drained() {
+    let [east, west] = ["east", "west"]
+        .map(|name| Region::start(name, Folder::new(), "writePermissionGraceMillis=0"));
+    east.create_orders(&west, "");
+    west.link_when(|it| it["inbound"] == true);
+    let keys = format!("{} brokerName=broker-b storePathRootDir=other", west.broker_keys);
+    let _other = Region::broker(&west.folder, &keys, &west.name_server);
+    until(|| west.run("clusterList").contains("broker-b"));
+    assert!(west.run("drainBroker -b broker-a --force").contains("safe to remove"));
+    drop(west.broker);
+    east.send(0, "a");
+    let link = east.link_when(|it| it["position"] == 1);
+    assert!(link["queues"].to_string().contains("broker-b"), "{link}");
+}
+
+#[test]
 fn a_link_keeps_its_position_through_an_outage_and_a_new_address() {
     let [east, mut west] = ["east", "west"].map(|name| Region::start(name, Folder::new(), ""));
     east.create_orders(&west, "");

@@ -4,6 +4,7 @@
 
 mod access;
 mod addresses;
+mod adoption;
 mod changes;
 mod cluster;
 mod console;
@@ -18,6 +19,8 @@ mod mqadmin;
 mod mqshutdown;
 mod name_server;
 mod packages;
+mod placement;
+mod sample;
 mod scripting;
 mod starting;
 mod stopping;

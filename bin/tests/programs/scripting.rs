@@ -41,7 +41,8 @@ const COMMANDS: &str = "
     updateSchema -t other -f schema.json; getSchema -t other; deleteSchema -t other; exportCatalog
     exportCatalog -f all.toml; applyCatalog -f all.toml; deleteNamespace --namespace b
     updateRemoteCluster -c west --namesrv 127.0.0.1:1; remoteClusterList; replicationStatus
-    deleteRemoteCluster -c west; deleteTenant --tenant a; deleteTopic ALL -t other; completions bash";
+    deleteRemoteCluster -c west; deleteTenant --tenant a; deleteTopic ALL -t other; completions bash
+    balanceMasters; placementLog; drainBroker -b broker-a --cancel";
 const ACL_COMMANDS: [&str; 4] = [
     "updateAclConfig -a new-app -s new-app-hush -t orders=PUB",
     "deleteAccessConfig -a shop-app",

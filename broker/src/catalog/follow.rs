@@ -8,6 +8,7 @@ use apogee_remoting::{
     Dialer,
     protocol::{
         catalog::{Edition, PutCatalog, WatchCatalog, changes},
+        placement::{Bid, Placement},
         status,
     },
 };
@@ -106,6 +107,12 @@ impl Controller {
 type Figures<T> = BTreeMap<String, T>;
 
 impl Catalog {
+    pub async fn place(&self, bid: &Bid) -> Result<Placement, FollowError> {
+        let controller = self.controller.as_ref().ok_or(FollowError::NoController)?;
+        let leader = controller.leader().await?;
+        controller.doubting(controller.client.controller(&leader).place(bid).await)
+    }
+
     pub async fn keep_following(self: Arc<Self>, role: Arc<Role>) {
         let (mut heard_at, mut rivals) = (Instant::now(), Figures::new());
         while self.controller.is_some() {

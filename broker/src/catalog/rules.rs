@@ -184,6 +184,15 @@ impl Book {
             || self.catalog.topics.values().any(|it| is_set(&it.policy))
     }
 
+    pub fn is_built_in(&self, topic: &str) -> bool {
+        self.built_in.iter().any(|it| it == topic)
+    }
+
+    pub fn has_elastic_topics(&self) -> bool {
+        self.catalog.namespaces.values().any(|it| it.policy.is_elastic())
+            || self.catalog.topics.values().any(|it| it.policy.is_elastic())
+    }
+
     /// That of the namespace which a topic or group is in.
     pub fn shared_policy(&self, name: &str) -> Policy {
         self.catalog
@@ -260,7 +269,7 @@ impl Book {
             .get(topic)
             .is_some_and(|it| it.policy.replication_clusters.is_some());
         let stays = self.catalog.deleted.contains(namespace_of(topic))
-            || !is_its_own && self.built_in.iter().any(|it| it == &**topic);
+            || !is_its_own && self.is_built_in(topic);
         let is_remote = |name: &&ClusterName| {
             ***name != self.cluster_name && self.catalog.remotes.contains_key(*name)
         };

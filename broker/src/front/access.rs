@@ -225,6 +225,7 @@ impl Session {
             GET_BUILT_IN_TOPICS | GET_PRODUCERS | GET_ALL_PRODUCERS | LIST_TRANSACTIONS
             | FIND_ORPHANS => need(Admin),
             GET_BROKER_CONFIG | GET_BROKER_STATS | GET_RATES | GET_RESOURCES => need(Admin),
+            GET_BLUEPRINT | GET_DEBTS | GET_LOAD => need(Admin),
             GET_ACL_VERSIONS | GET_HA_STATUS | GET_HA_ADDRESS | GET_EPOCHS => need(Admin),
             RELAYED => {
                 need(Admin)?;

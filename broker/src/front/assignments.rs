@@ -16,14 +16,7 @@ use super::{
     answer::{Answered, Changed, changed, json},
     refusal::Refused,
 };
-use crate::pop::assign::{self, Strategy};
-
-fn mode(mode: ConsumeMode, share: i32) -> Mode {
-    match mode {
-        ConsumeMode::Pull => Mode::Pull,
-        ConsumeMode::Pop => Mode::Pop { share: share.try_into().unwrap_or(0) },
-    }
-}
+use crate::pop::assign::{self, Strategy, mode};
 
 pub fn set_mode(p: &Capabilities, request: SetConsumeMode) -> Result<Changed, Refused> {
     let SetConsumeMode { topic, group, .. } = request;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Session, accounts, acks,
     answer::{self, Call, changed, done},
-    assignments, consumers, figures, links, lists, lookup, offsets, orphans, pull,
+    assignments, consumers, figures, links, lists, lookup, offsets, orphans, placement, pull,
     refusal::Refused,
     replicas, reset, resources, retries, settings, stats, timers, transactions, upkeep,
 };
@@ -212,6 +212,10 @@ impl Session {
             code::GET_LINKS => {
                 call.blocking(frame.header()?, move |p, it| links::list(p, it, caller))
             }
+
+            code::GET_BLUEPRINT => call.blocking(frame.header()?, placement::blueprint),
+            code::GET_DEBTS => call.blocking((), placement::debts),
+            code::GET_LOAD => call.blocking((), placement::sends),
 
             code::GET_HA_STATUS => call.now(answer::json(&p.node.status())?),
             code::GET_HA_ADDRESS => call.now(replicas::ha_address(p)?),

@@ -16,6 +16,7 @@ mod lookup;
 mod offsets;
 mod orphans;
 mod parked;
+mod placement;
 mod pop;
 mod pull;
 mod refusal;

@@ -1,6 +1,9 @@
 //! Pulls: 11 and 361. One that memory can answer is answered in place; the others are deferred.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use apogee_acl::Caller;
 use apogee_common::{QueueOffset, record::claimed_offset};
@@ -32,6 +35,7 @@ use crate::{
     pull::{Batch, Filter, FilterError, Outcome, Pull, Source, Wanted},
 };
 
+const LONG_HOLD: Duration = Duration::from_secs(10);
 /// Well below the time after which a silent connection is closed.
 pub const MAX_HOLD: Duration = Duration::from_secs(60);
 /// How long a rate limit holds up a pull that would not wait for messages.
@@ -66,8 +70,7 @@ impl Session {
         match answered {
             Ok(None) => {}
             Ok(Some(_)) | Err(ReadError::WouldBlock | ReadError::Expired) => {
-                let (parts, turns, deadline) =
-                    (parts.clone(), self.blocking.clone(), Instant::now() + hold);
+                let (parts, turns, deadline) = (parts.clone(), self.blocking.clone(), end_of(hold));
                 let subscribed = (!request.has(Request::HAS_SUBSCRIPTION))
                     .then_some(request.subscription_version);
                 let caller = self.access.caller.clone();
@@ -163,6 +166,13 @@ fn answer(parts: &Capabilities, pull: &Pull, batch: &Batch<'_>, reply: Reply<'_>
         broker_id: next_replica(parts, pull, batch),
     };
     reply.send(code, "", &header, batch.records);
+}
+
+/// Long holds end early, on a whole second, so that idle consumers share their wake-ups.
+fn end_of(hold: Duration) -> Instant {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let (origin, end) = (*ORIGIN, Instant::now() + hold);
+    if hold < LONG_HOLD { end } else { origin + Duration::from_secs((end - origin).as_secs()) }
 }
 
 /// A pull that waits for a message, for a rate limit or for the disk.

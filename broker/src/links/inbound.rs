@@ -80,7 +80,7 @@ impl Links {
             return Err(WireError::Malformed.into());
         }
         let topic = match (self.store.topic(&link.topic), create) {
-            (None, Some(settings)) => self.topics.create_for_link(&link.topic, settings)?,
+            (None, Some(settings)) => self.topics.create_like(&link.topic, settings)?,
             (None, None) => return Ok(Opened { queues: None, inlets: Vec::new() }),
             (Some(topic), _) => topic,
         };
@@ -94,6 +94,10 @@ impl Links {
         self.check(link)?;
         let (topic, mut plain) = (self.topics.get(&link.topic)?, Vec::new());
         let (parts, records) = wire::decode_with_records::<Vec<Part>>(body, &mut plain)?;
+        // Also for an idle link, which would else stay pinned to a broker that is being drained.
+        if self.open_queues(&topic) == 0 {
+            return Err(LinkError::Closed);
+        }
         self.traffic.links.heard((topic.id, &link.from), session);
         let (mut records, mut reading) = (Records(records), None);
         for part in &parts {

@@ -1,5 +1,6 @@
 //! Dividing a topic's queues among a group's members, for clients that leave it to the broker.
 
+use apogee_remoting::protocol::pop::ConsumeMode;
 use apogee_store::Mode;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +32,13 @@ impl Strategy {
             Self::Average if queue < larger * (each + 1) => queue / (each + 1),
             Self::Average => (queue - larger) / each,
         }
+    }
+}
+
+pub fn mode(mode: ConsumeMode, share: i32) -> Mode {
+    match mode {
+        ConsumeMode::Pull => Mode::Pull,
+        ConsumeMode::Pop => Mode::Pop { share: share.try_into().unwrap_or(0) },
     }
 }
 

@@ -65,10 +65,14 @@ impl Retries {
             Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         if wants_all {
-            let left = |queue: &Arc<Queue>| replayed(queue).unacked_in(self.store.span(queue));
-            total = self.queues(which.group).iter().map(left).sum();
+            total = self.unreplayed(which.group);
         }
         Ok((oldest, total))
+    }
+
+    pub fn unreplayed(&self, group: &GroupName) -> u64 {
+        let left = |queue: &Arc<Queue>| replayed(queue).unacked_in(self.store.span(queue));
+        self.queues(group).iter().map(left).sum()
     }
 
     /// Returns how many went back to the group, and the end of the log.

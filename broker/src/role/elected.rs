@@ -1,6 +1,6 @@
 //! A replica whose duty a controller gives.
 
-use std::{convert::Infallible, future::pending, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use apogee_ha::{
     Leader, Quorum, Reporter, Seeded,
@@ -31,7 +31,7 @@ const SUCCESSION: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(250);
 
 pub struct Elected<'a> {
-    pub parts: &'a Capabilities,
+    pub parts: &'a Arc<Capabilities>,
     pub reporter: &'a Reporter,
     pub stop: watch::Receiver<bool>,
     pub stage: &'a watch::Sender<Stage>,

@@ -1,6 +1,6 @@
 //! A master or a slave by its config.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use apogee_ha::{Leader, NameServers, Quorum, Reclaimed, Seeded};
 use apogee_remoting::protocol::{registration::GetReplicas, route::MASTER_ID};
@@ -25,7 +25,7 @@ fn name_servers(parts: &Capabilities) -> NameServers {
 }
 
 /// Takes back what the slaves have, and then becomes the master. `None` if a slave gave a seed.
-pub async fn become_master(parts: &Capabilities) -> Result<Option<Office>, StartError> {
+pub async fn become_master(parts: &Arc<Capabilities>) -> Result<Option<Office>, StartError> {
     let reclaimed = parts.node.reclaim(&name_servers(parts)).await.map_err(StartError::Reclaim)?;
     let Reclaimed::Log { commits, slaves } = reclaimed else { return Ok(None) };
     parts.node.open_epoch(None).await?;

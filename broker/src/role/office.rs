@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use apogee_store::WriteError;
 use tokio::{task::JoinSet, time::sleep};
 
-use crate::parts::Capabilities;
+use crate::{parts::Capabilities, placement::Spread};
 
 const POLL: Duration = Duration::from_millis(1);
 
@@ -13,7 +13,7 @@ pub struct Office(JoinSet<()>);
 
 impl Office {
     /// The epoch must be open.
-    pub fn take(parts: &Capabilities) -> Result<Self, WriteError> {
+    pub fn take(parts: &Arc<Capabilities>) -> Result<Self, WriteError> {
         parts.topics.create_built_in()?;
         parts.offsets.begin_writing()?;
         parts.locks.restart();
@@ -23,6 +23,7 @@ impl Office {
         tasks.spawn(parts.transactions.clone().keep_checking());
         tasks.spawn(parts.pops.clone().keep_burying());
         tasks.spawn(parts.links.clone().keep_linking());
+        tasks.spawn(Spread::keep_up(parts.clone()));
         Ok(Self(tasks))
     }
 

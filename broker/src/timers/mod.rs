@@ -4,7 +4,7 @@ pub mod delay;
 mod fire;
 mod journal;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use apogee_common::{LogOffset, MessageId, QueueId, Timestamp, record::Record};
 use apogee_store::{
@@ -110,6 +110,19 @@ impl Timers {
         // It may have been rescheduled.
         let (found, _) = self.list(topic, Some(&held.id().to_string()), 1)?;
         Ok(found.first().map(|it| it.key.due))
+    }
+
+    /// Of all topics that exist. It walks through them all.
+    pub fn total(&self) -> Result<u64, TimerError> {
+        let topics = BTreeSet::from_iter(self.store.topics().iter().map(|topic| topic.id));
+        let (mut total, mut after) = (0, Some(TimerKey::default()));
+        while let Some(key) = after {
+            let page = self.store.timers_after(key, PAGE)?;
+            total +=
+                page.timers.iter().filter(|timer| topics.contains(&timer.topic)).count() as u64;
+            after = page.last;
+        }
+        Ok(total)
     }
 
     /// The soonest `limit` timers of a topic, or of its messages called `name`; and how many there are.

@@ -229,8 +229,8 @@ impl Topics {
         Ok(self.set(name, decide)?)
     }
 
-    /// One that another cluster copies here.
-    pub fn create_for_link(
+    /// One that another cluster copies here, or that spreads here from another broker group.
+    pub fn create_like(
         &self,
         name: &str,
         settings: TopicSettings,
@@ -316,6 +316,14 @@ impl Topics {
     #[inline]
     pub fn permission(&self) -> Permission {
         self.permission.read().bits
+    }
+
+    /// For how many milliseconds it still takes sends. `None` while it has the permission.
+    pub fn write_grace_left(&self) -> Option<u64> {
+        let BrokerPermission { bits, write_revoked_at } = *self.permission.read();
+        let grace = self.config.configured.write_permission_grace.as_millis() as u64;
+        let left = write_revoked_at.map_or(0, |at| grace.saturating_sub(Timestamp::now() - at));
+        (!bits.allows(Permission::WRITE)).then_some(left)
     }
 
     /// The routes then show the permission, and whether there is a template.

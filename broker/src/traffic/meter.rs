@@ -22,7 +22,7 @@ impl Window {
         Timestamp(time.0 - time.0 % self.step_millis)
     }
 
-    fn start(self, now: Timestamp) -> Timestamp {
+    pub fn start(self, now: Timestamp) -> Timestamp {
         self.round(Timestamp(now.0.saturating_sub(self.millis)))
     }
 

@@ -150,6 +150,7 @@ export const en = {
   "check.stuck-group": "A group does not move",
   "check.catalog": "A broker cannot follow the catalog",
   "check.archive": "A broker cannot use its archive",
+  "check.uneven-load": "The load is uneven",
   "check.link": "A topic is not being copied",
   "check.disk": "A disk is filling up",
   "check.store-failed": "A store has failed",
@@ -397,6 +398,7 @@ export const en = {
   "policy.schemaValidation": "Whether bodies must fit the topic’s schema: true or false",
   "policy.replicationClusters": "The clusters that messages are copied to. Example: east,west",
   "policy.replicatorRate": "The limit on copying to each cluster. Example: 30MiB/s",
+  "policy.placement": "Whether topics spread to new broker groups: fixed or elastic",
   "policy.replicateSubscriptions": "Whether groups’ progress is copied too: true or false",
 
   // Replication

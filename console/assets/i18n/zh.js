@@ -150,6 +150,7 @@ export const zh = {
   "check.stuck-group": "消费组进度停滞",
   "check.catalog": "Broker 无法同步元数据目录",
   "check.archive": "Broker 无法使用归档存储",
+  "check.uneven-load": "负载不均衡",
   "check.link": "主题的跨集群复制已中断",
   "check.disk": "磁盘空间不足",
   "check.store-failed": "存储故障",
@@ -389,6 +390,7 @@ export const zh = {
   "policy.schemaValidation": "是否按 Schema 校验消息体：true 或 false",
   "policy.replicationClusters": "消息复制到哪些集群。例如 east,west",
   "policy.replicatorRate": "向每个集群复制的速率上限。例如 30MiB/s",
+  "policy.placement": "主题是否自动扩展到新的 Broker 组：fixed 或 elastic",
   "policy.replicateSubscriptions": "是否同时复制消费进度：true 或 false",
 
   // Replication

@@ -89,6 +89,9 @@ pub const OPEN_LINK: i32 = 7072;
 pub const COPY_MESSAGES: i32 = 7073;
 pub const COPY_PROGRESS: i32 = 7074;
 pub const RECALL_COPIES: i32 = 7075;
+pub const GET_BLUEPRINT: i32 = 7081;
+pub const GET_DEBTS: i32 = 7082;
+pub const GET_LOAD: i32 = 7083;
 pub const RELAYED: i32 = 7101;
 pub const GET_HA_ADDRESS: i32 = 7102;
 
@@ -131,6 +134,8 @@ pub const REPORT: i32 = 7201;
 pub const SET_CONTROLLER_PEERS: i32 = 7202;
 pub const WATCH_CATALOG: i32 = 7203;
 pub const PUT_CATALOG: i32 = 7204;
+pub const PLACE_TOPIC: i32 = 7205;
+pub const LIST_PLACEMENTS: i32 = 7206;
 
 // Between the nodes of a controller.
 pub const RAFT_INTRODUCE: i32 = 7211;

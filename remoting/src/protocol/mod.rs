@@ -29,6 +29,7 @@ pub mod lookup;
 pub mod members;
 pub mod offsets;
 pub mod orphans;
+pub mod placement;
 pub mod pop;
 pub mod pull;
 pub mod registration;

@@ -16,6 +16,7 @@ mod remnants;
 mod replicas;
 mod retention;
 mod rig;
+mod sample;
 mod state;
 mod timers;
 mod truncation;

@@ -4,6 +4,7 @@ mod groups;
 mod hosts;
 mod layout;
 mod links;
+mod load;
 
 use std::time::Duration;
 
@@ -136,6 +137,7 @@ impl Admin {
         self.examine_hosts(&brokers, &mut findings).await;
         if !brokers.is_empty() {
             self.examine_links(&mut findings).await;
+            self.examine_load(cluster, &mut findings).await;
             self.examine_groups(cluster, thresholds, &mut findings).await;
         }
         findings.all.sort_by_key(|finding| finding.severity);

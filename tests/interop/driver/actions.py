@@ -9,6 +9,7 @@ from driver.s3 import S3
 from harness import (
     Apogee,
     Cluster,
+    Config,
     Group,
     HarnessError,
     Server,
@@ -25,6 +26,8 @@ class Deployment:
     """A setup that is running."""
 
     cluster: Cluster
+    # The keys that all its brokers have.
+    broker_config: Config
     groups: list[Group]
     s3: S3 | None
     west: "Deployment | None"
@@ -68,6 +71,8 @@ def perform(deployment: Deployment, action: str, name: str) -> None:
             cluster.start_namesrv()
             for broker in cluster.brokers:  # Each learns of it at its next start.
                 broker.config["namesrvAddr"] = cluster.namesrv_addr
+        case "add", None if name.startswith("broker-"):
+            cluster.start_broker(name, deployment.broker_config)
         case "install-apogee", Server() as server:
             server.system = cluster.system
         case "interrupt-adoption", Server() as server:

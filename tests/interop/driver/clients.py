@@ -37,7 +37,7 @@ _MQADMIN = {
 _JSON_ONLY = {
     *_MQADMIN,
     *("addresses", "checklist", "crash", "failover", "popgroups", "slaves"),
-    *("archive", "dashboard", "migration", "rates", "regions", "regionspop"),
+    *("archive", "dashboard", "migration", "rates", "regions", "regionspop", "scaling"),
 }
 
 

@@ -109,10 +109,11 @@ class Setup:
                 cluster.start_controllers(1)
         groups = []
         cluster.system = first_system
+        common = {**_EVERY_BROKER[cluster.system.name], **self.config}
+        common |= s3.broker_keys if s3 else {}
+        common |= {"controllerAddr": cluster.controller_addr} if self.catalog else {}
         for name, own in self.brokers.items():
-            config = {**_EVERY_BROKER[cluster.system.name], **self.config, **own}
-            config |= s3.broker_keys if s3 else {}
-            config |= {"controllerAddr": cluster.controller_addr} if self.catalog else {}
+            config = {**common, **own}
             if self.replication is None:
                 cluster.start_broker(name, config)
                 continue
@@ -127,7 +128,7 @@ class Setup:
             cluster.gateway = Gateway()
             ports = [int(it.rpartition(":")[2]) for it in cluster.grpc_endpoints.values()]
             cluster.gateway.balance("grpc", ports)
-        return Deployment(cluster, groups, s3, self._start_west(cluster))
+        return Deployment(cluster, common, groups, s3, self._start_west(cluster))
 
     def _start_west(self, beside: Cluster) -> Deployment | None:
         if self.west is None:
@@ -197,6 +198,9 @@ SETUPS = {
     ),
     "catalog": Setup(
         Use.SHARED, config=_QUICK, brokers={"broker-a": {}, "broker-b": {}}, catalog=True
+    ),
+    "scaling": Setup(
+        Use.PRIVATE, config={**_QUICK, "writePermissionGraceMillis": 1000}, catalog=True
     ),
     "s3": Setup(
         Use.PRIVATE,

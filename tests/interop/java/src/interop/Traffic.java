@@ -78,10 +78,15 @@ public final class Traffic {
     public void awaitSpreadOver(String... brokerNames) throws Exception {
         awaitMore();
         eventually(() -> {
-            List<Ack> all = List.copyOf(acks);
+            List<Ack> all = acks();
             var latest = all.subList(all.size() - IN_FLIGHT, all.size()).stream().map(Ack::brokerName);
             equal(List.of(brokerNames), latest.distinct().sorted().toList());
         });
+    }
+
+    /** The sends that have got SEND_OK so far, in that order. */
+    public List<Ack> acks() {
+        return List.copyOf(acks);
     }
 
     /** Those of the bodies that came from here. */

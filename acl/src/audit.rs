@@ -22,9 +22,9 @@ const MAX_FIELD_LEN: usize = 512;
 const MAX_FIELDS: usize = 32;
 
 /// Counts the refusals of the current second.
-pub struct Throttle(Mutex<(Instant, u32)>);
+pub struct RefusalBudget(Mutex<(Instant, u32)>);
 
-impl Throttle {
+impl RefusalBudget {
     pub fn new() -> Self {
         Self(Mutex::new((Instant::now(), 0)))
     }
@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_refusals_is_counted_and_not_logged() {
-        let (throttle, start) = (Throttle::new(), Instant::now());
+        let (throttle, start) = (RefusalBudget::new(), Instant::now());
         assert_eq!((0..80).filter_map(|_| throttle.admit(start)).count(), 50);
         assert_eq!(throttle.admit(start + Duration::from_secs(2)), Some(30));
     }

@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 use crate::{
     Credentials, Field, FileError,
     accounts::{Account, Accounts},
-    audit::{self, Throttle},
+    audit::{self, RefusalBudget},
     signature::{self, ACCESS_KEY, NO_WHITE_LIST},
     watch::Watched,
 };
@@ -73,7 +73,7 @@ pub struct Guard {
     pub(crate) accounts: Watched<Accounts>,
     /// By access key.
     charges: RwLock<HashMap<String, Charge>>,
-    throttle: Throttle,
+    throttle: RefusalBudget,
 }
 
 /// The proven sender of one request, with its rights as they were when that came.
@@ -95,7 +95,7 @@ impl Guard {
     /// Reads the files under an installation's folder, and follows their changes.
     pub fn open(home: &Path) -> Result<Arc<Self>, FileError> {
         let accounts = Watched::start(home, Accounts::read, Accounts::parse)?;
-        Ok(Arc::new(Self { accounts, charges: RwLock::default(), throttle: Throttle::new() }))
+        Ok(Arc::new(Self { accounts, charges: RwLock::default(), throttle: RefusalBudget::new() }))
     }
 
     pub fn set_charges(&self, charges: HashMap<String, Charge>) {

@@ -35,7 +35,7 @@ struct Waiting {
 
 #[derive(Default)]
 pub struct Delays {
-    /// By what a message and its copy share. Oldest first.
+    /// By what a message and its copy share.
     waiting: HashMap<u128, SmallVec<[Waiting; 1]>>,
     recalls: HashSet<u64>,
 }
@@ -91,7 +91,10 @@ impl Delays {
     fn end(&mut self, copy: &Record<'_>, topic: &str) {
         let identity = identity(copy, topic.as_bytes());
         if let Some(mut waiting) = self.waiting.remove(&identity).filter(|it| it.len() > 1) {
-            waiting.remove(0);
+            // One message may have been sent twice, with different delays.
+            let likeliest = (0..waiting.len())
+                .min_by_key(|&at| (!waiting[at].is_delivered, waiting[at].timer.key));
+            waiting.remove(likeliest.unwrap_or(0));
             self.waiting.insert(identity, waiting);
         }
     }

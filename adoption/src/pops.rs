@@ -60,9 +60,15 @@ impl Note {
 /// A topic, a group and a queue.
 pub type Place = (String, String, QueueId);
 
-/// For each message that is out, when it was last popped.
+/// A message's latest checkpoint.
+pub struct Out {
+    popped_at: u64,
+    /// It has two of that millisecond, so an ack does not tell which it ends.
+    is_ambiguous: bool,
+}
+
 #[derive(Default)]
-pub struct Pops(pub BTreeMap<Place, BTreeMap<QueueOffset, u64>>);
+pub struct Pops(pub BTreeMap<Place, BTreeMap<QueueOffset, Out>>);
 
 impl Pops {
     /// For a record on its way to a revive topic, or in one. The log's first record is from `since`.
@@ -85,8 +91,12 @@ impl Pops {
             // Else its first record has been seen, and perhaps acks since.
             if dequeued.is_none() || number(enqueued) < Some(since.0) {
                 for offset in note.unacked() {
-                    let latest = out.entry(QueueOffset(offset)).or_default();
-                    *latest = note.popped_at.max(*latest);
+                    let (offset, popped_at) = (QueueOffset(offset), note.popped_at);
+                    let earlier = out.get(&offset).map(|it| it.popped_at);
+                    if earlier <= Some(popped_at) {
+                        let is_ambiguous = earlier == Some(popped_at);
+                        out.insert(offset, Out { popped_at, is_ambiguous });
+                    }
                 }
             }
             return Ok(());
@@ -97,7 +107,8 @@ impl Pops {
         let acks = single.into_iter().chain(note.all_acked.iter().copied());
         for offset in note.unacked().filter(|_| is_checkpoint).chain(acks).map(QueueOffset) {
             // A change of the invisible time is a new checkpoint, and an ack of the old.
-            if out.get(&offset) == Some(&note.popped_at) {
+            if out.get(&offset).is_some_and(|it| it.popped_at == note.popped_at && !it.is_ambiguous)
+            {
                 out.remove(&offset);
             }
         }

@@ -16,7 +16,7 @@ use apogee_common::{LogOffset, QueueId, QueueOffset, Timestamp, TopicSettings, r
 use apogee_store::Edge;
 use foldhash::HashMap;
 
-use crate::{Error, folder::list};
+use crate::{Error, config::Config, folder::list};
 
 const ENTRY_LEN: u64 = 20;
 /// The size in the entries that pad a queue's first file.
@@ -34,12 +34,21 @@ pub struct Queue {
     pub lost: u64,
 }
 
+impl Queue {
+    /// Whether its files point at messages, and the log has none of them there.
+    pub fn is_astray(&self) -> bool {
+        self.first.is_some() && !self.has_begun
+    }
+}
+
 #[derive(Default)]
 pub struct Queues {
     pub topics: HashMap<String, BTreeMap<QueueId, Queue>>,
     /// The end of the last record that any of the files has.
     pub dispatched: LogOffset,
     doubtful_from: Option<Timestamp>,
+    /// The records of topics that exist, which no queue has.
+    pub passed_over: u64,
 }
 
 impl Queues {
@@ -89,12 +98,15 @@ impl Queues {
     }
 
     /// Takes note of a record, unless its topic has been deleted since.
-    pub fn add(&mut self, record: &Record<'_>) -> Result<(), Error> {
+    pub fn add(&mut self, record: &Record<'_>, config: &Config) -> Result<(), Error> {
+        let exists = || config.topics.contains_key(record.topic);
         let known = self.topics.get(record.topic).and_then(|queues| queues.get(&record.queue));
         // A crash can lose a queue's entries, but not its folder while later entries survive.
-        let is_new = record.log_offset >= self.dispatched
+        let is_new = (record.log_offset >= self.dispatched
+            && (self.doubtful_from.is_some() || exists()))
             || (known.is_some() && self.doubtful_from.is_some_and(|it| it <= record.stored_at));
         if !known.and_then(|it| it.first).map_or(is_new, |first| first <= record.log_offset) {
+            self.passed_over += u64::from(exists());
             return Ok(());
         }
         if known.is_none() {

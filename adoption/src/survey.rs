@@ -29,13 +29,8 @@ use crate::{
 };
 
 /// RocketMQ's own topics, besides those that hold messages back.
-const UNUSED: [&str; 5] = [
-    TopicName::TEMPLATE,
-    "SELF_TEST_TOPIC",
-    "BenchmarkTest",
-    "OFFSET_MOVED_EVENT",
-    "CHECKPOINT_TOPIC",
-];
+const UNUSED: [&str; 4] =
+    [TopicName::TEMPLATE, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "CHECKPOINT_TOPIC"];
 /// RocketMQ 5.5 lists these topics even where it does not use RocksDB.
 const ROCKSDB_PREFIX: &str = "RMQ_SYS_ROCKSDB_";
 
@@ -75,7 +70,12 @@ pub(crate) fn fingerprint(parts: &[&[u8]]) -> u128 {
 fn is_internal(topic: &str) -> bool {
     TopicName::is_rocketmqs(topic)
         || UNUSED.contains(&topic)
-        || ["rmq_sys_", ROCKSDB_PREFIX].iter().any(|prefix| topic.starts_with(prefix))
+        || [REVIVE_PREFIX, ROCKSDB_PREFIX].iter().any(|prefix| topic.starts_with(prefix))
+}
+
+/// RocketMQ makes such topics unasked, but lets clients send to them.
+fn is_unasked(topic: &str) -> bool {
+    topic == "BenchmarkTest" || topic.starts_with("rmq_sys_")
 }
 
 /// It changes nothing. `watch` is shown each record, with the offsets that the segments span.
@@ -167,19 +167,25 @@ impl Findings {
             (topic, _) if is_internal(topic) || record.sys_flag & sys_flag::PREPARED != 0 => {}
             _ => {
                 self.delays.see(record);
-                queues.add(record)?;
+                queues.add(record, config)?;
             }
         }
         Ok(())
     }
 
     fn add_topics(&mut self, config: &Config, mut queues: Queues) -> Result<(), Error> {
+        self.note(
+            queues.passed_over,
+            "messages are in none of RocketMQ's queues: their topic was deleted and made again, or \
+             consumequeue/ is damaged",
+        );
         let names = BTreeSet::from_iter(config.topics.keys().chain(queues.topics.keys()).cloned());
         for name in names.into_iter().filter(|name| !is_internal(name)) {
             let own = queues.topics.remove(&name).unwrap_or_default();
             let messages: u64 =
                 own.values().map(|it| it.edges.end.offset - it.edges.start.offset).sum();
             let topic = match name.parse::<TopicName>() {
+                _ if messages == 0 && is_unasked(&name) => continue,
                 Ok(topic) if !topic.is_system() => topic,
                 // Such as the one named after a host.
                 _ if messages == 0 => continue,
@@ -207,6 +213,10 @@ impl Findings {
                 self.report
                     .inventory
                     .fault(format_args!("{topic} queue {id} lacks {} of its messages", queue.lost));
+            }
+            for (id, _) in own.iter().filter(|(_, queue)| queue.is_astray()) {
+                let fault = format_args!("the files of {topic} queue {id} do not fit the log");
+                self.report.inventory.fault(fault);
             }
             self.report.inventory.messages += messages;
             let queues = own.into_iter().filter(|(id, _)| id.0 < TopicSettings::MAX_QUEUES);

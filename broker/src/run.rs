@@ -9,7 +9,6 @@ use apogee_remoting::server::Listener;
 use apogee_store::{FlushMode, Options, Store, Workers};
 use futures_util::future::OptionFuture;
 use tokio::{
-    net::lookup_host,
     sync::{oneshot, watch},
     task::{JoinSet, spawn_blocking},
     time::sleep,
@@ -258,8 +257,7 @@ fn candidacy(config: &BrokerConfig, options: &Options) -> Candidacy {
     }
 }
 
-/// The address for message ids. IPv4 if there is one, because C++ clients misread the other.
+/// The address for message ids.
 async fn resolve(address: &str) -> Result<SocketAddr, StartError> {
-    let found = lookup_host(address).await.into_iter().flatten();
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| StartError::Host(address.into()))
+    apogee_remoting::resolve(address).await.ok_or_else(|| StartError::Host(address.into()))
 }

@@ -5,12 +5,14 @@ use std::{
     time::Duration,
 };
 
-use apogee_remoting::protocol::{
-    code,
-    route::{Clusters, GetRoute, Route, TopicList},
+use apogee_remoting::{
+    Dialer,
+    protocol::{
+        code,
+        kv::ORDERED_TOPICS,
+        route::{Clusters, GetRoute, Route, TopicList},
+    },
 };
-use apogee_remoting::{Dialer, header::Header};
-use serde::de::DeserializeOwned;
 
 use crate::{
     Broker, Controller, Error, NameServer,
@@ -62,28 +64,33 @@ impl Client {
     }
 
     pub async fn route(&self, topic: &str) -> Result<Route, Error> {
-        self.ask_any(code::GET_ROUTE, &GetRoute { topic, standard_json: true }).await
+        let request = GetRoute { topic, standard_json: true };
+        self.ask_any(|server| server.json(code::GET_ROUTE, &request)).await
     }
 
     pub async fn clusters(&self) -> Result<Clusters, Error> {
-        self.ask_any(code::GET_CLUSTERS, &()).await
+        self.ask_any(|server| server.json(code::GET_CLUSTERS, &())).await
     }
 
     pub async fn topics(&self) -> Result<TopicList, Error> {
-        self.ask_any(code::LIST_TOPICS, &()).await
+        self.ask_any(|server| server.json(code::LIST_TOPICS, &())).await
+    }
+
+    /// A route has it only from a name server with `orderMessageEnable`.
+    pub async fn order_conf(&self, topic: &str) -> Result<Option<String>, Error> {
+        self.ask_any(|server| NameServer(server).kv(ORDERED_TOPICS, topic)).await
     }
 
     /// Takes the first answer, be it a refusal.
-    async fn ask_any<'h, T: DeserializeOwned>(
-        &self,
-        code: i32,
-        header: &impl Header<'h>,
+    async fn ask_any<'a, T, F: Future<Output = Result<T, Error>>>(
+        &'a self,
+        ask: impl Fn(Server<'a>) -> F,
     ) -> Result<T, Error> {
         let first = self.preferred.load(Ordering::Relaxed);
         let in_turn = self.name_servers.iter().enumerate().cycle().skip(first);
         let mut last_error = Error::NoNameServer;
         for (index, address) in in_turn.take(self.name_servers.len()) {
-            match self.server(address).json(code, header).await {
+            match ask(self.server(address)).await {
                 Err(error) if error.is_unanswered() => last_error = error,
                 answer => {
                     self.preferred.store(index, Ordering::Relaxed);

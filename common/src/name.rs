@@ -196,8 +196,15 @@ impl GroupName {
 
     /// Whether RocketMQ's brokers make it for themselves.
     pub fn is_rocketmqs(name: &str) -> bool {
-        let prefixes = ["CID_RMQ_SYS_", "CID_ONS", "FILTERSRV_CONSUMER", "SCHEDULE_CONSUMER"];
-        prefixes.iter().any(|prefix| name.starts_with(prefix))
+        const NAMES: [&str; 6] = [
+            "CID_ONS-HTTP-PROXY",
+            "CID_ONSAPI_OWNER",
+            "CID_ONSAPI_PERMISSION",
+            "CID_ONSAPI_PULL",
+            "FILTERSRV_CONSUMER",
+            "SCHEDULE_CONSUMER",
+        ];
+        name.starts_with("CID_RMQ_SYS_") || NAMES.contains(&name)
     }
 
     /// RocketMQ's tools consume as these, also where groups are not created automatically.

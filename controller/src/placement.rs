@@ -51,6 +51,11 @@ fn judge(bid: &Bid) -> Result<(&str, String), String> {
             Holding::Ordered(how) => {
                 return Err(format!("new queues would break its order: on {name}, {how}"));
             }
+            Holding::Broadcast(group) => {
+                return Err(format!(
+                    "group {group} reads it by broadcast, and would miss the first messages of new queues"
+                ));
+            }
             Holding::Unknown(why) => {
                 return Err(format!("{name} does not tell whether it is ordered: {why}"));
             }
@@ -73,14 +78,15 @@ mod tests {
     }
 
     #[test]
-    fn one_holder_that_may_need_order_stops_the_spread_and_is_noted_once() {
+    fn one_holder_that_may_be_harmed_stops_the_spread_and_is_noted_once() {
         let (all, queues) = (Placements::default(), |name, count| (name, Holding::Queues(count)));
-        for doubt in [Holding::Ordered("x".into()), Holding::Unknown("x".into())] {
+        let broadcast = Holding::Broadcast("x".parse().unwrap());
+        for doubt in [Holding::Ordered("x".into()), broadcast, Holding::Unknown("x".into())] {
             let bid = bid(&[queues("a", 4), ("b", doubt)]);
             assert_eq!([(); 2].map(|()| all.decide(bid.clone()).like), [None, None]);
         }
         assert_eq!(all.decide(bid(&[queues("a", 0)])).like, None);
         assert_eq!(all.decide(bid(&[queues("a", 8), queues("b", 4)])).like.as_deref(), Some("a"));
-        assert_eq!(all.list().len(), 4);
+        assert_eq!(all.list().len(), 5);
     }
 }

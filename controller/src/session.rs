@@ -9,7 +9,7 @@ use apogee_remoting::{
     header::Header,
     json,
     protocol::{code, config, roster::Wish, status},
-    server::{Peer, PeerId, Refusal, Replies, Reply, Session},
+    server::{Peer, PeerId, Refusal, Replies, Session},
 };
 use futures_util::TryFutureExt;
 use tokio::time::timeout;
@@ -39,15 +39,7 @@ pub struct ControllerSession {
 
 impl Session for ControllerSession {
     fn serve(&mut self, frames: &mut Frames<'_>, replies: &mut Replies) {
-        while !replies.is_full()
-            && let Some(frame) = frames.next()
-        {
-            if !frame.head().is_reply()
-                && let Err(refusal) = self.dispatch(&frame, replies)
-            {
-                replies.to(frame.head()).refuse(&refusal);
-            }
-        }
+        replies.answer_each(frames, |frame, replies| self.dispatch(frame, replies));
     }
 }
 
@@ -161,15 +153,6 @@ fn defer<H: for<'h> Header<'h>>(
     replies: &mut Replies,
     answer: impl Future<Output = Result<(H, Vec<u8>), Refusal>> + Send + 'static,
 ) {
-    let head = request.head();
     let held = request.body.len() + request.fields().map(|(_, value)| value.len()).sum::<usize>();
-    replies.defer(held, async move {
-        let (outcome, mut frame) = (answer.await, Vec::new());
-        let reply = Reply::new(head, &mut frame);
-        match outcome {
-            Ok((header, body)) => reply.ok(&header, &body),
-            Err(refusal) => reply.refuse(&refusal),
-        }
-        frame
-    });
+    replies.defer_answer(request.head(), held, answer);
 }

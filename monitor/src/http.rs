@@ -17,7 +17,7 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
-    net::{TcpStream, lookup_host},
+    net::TcpStream,
     task::{JoinSet, spawn_blocking},
     time::timeout,
 };
@@ -78,8 +78,7 @@ impl Monitor {
 
 async fn resolve(config: &MetricsConfig, usual_ip: IpAddr) -> Result<SocketAddr, StartError> {
     let Some(host) = &config.host else { return Ok((usual_ip, config.port).into()) };
-    let found = lookup_host((host.trim_matches(['[', ']']), config.port)).await;
-    let found = found.into_iter().flatten().min_by_key(SocketAddr::is_ipv6);
+    let found = apogee_remoting::resolve((host.trim_matches(['[', ']']), config.port)).await;
     found.ok_or_else(|| StartError::Host(host.clone()))
 }
 

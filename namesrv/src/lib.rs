@@ -4,7 +4,7 @@
 //!
 //! - `routes`: the table, which takes time as an argument and does no I/O.
 //! - `kv`: the key-value config and its file.
-//! - `session`, `access`: requests to calls on those two, and who may make them.
+//! - `session`, `tables`, `access`: requests to calls on those two, and who may make them.
 //! - `probe`: metrics.
 
 mod access;
@@ -13,6 +13,7 @@ mod kv;
 mod probe;
 mod routes;
 mod session;
+mod tables;
 
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
@@ -25,7 +26,8 @@ use apogee_remoting::{
 };
 pub use config::NameServerConfig;
 pub use kv::KvError;
-use session::{NameSession, Tables};
+use session::NameSession;
+use tables::Tables;
 use tokio::task::JoinSet;
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +75,7 @@ impl NameServer {
         tasks.spawn(async move {
             loop {
                 tokio::time::sleep(period).await;
-                session::log_departures(
+                tables::log_departures(
                     scanned.routes.write().expire(Instant::now()),
                     "it fell silent",
                 );

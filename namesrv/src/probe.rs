@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use apogee_monitor::{Health, Probe, Sheet};
 
-use crate::session::Tables;
+use crate::tables::Tables;
 
 impl Probe for Tables {
     /// Brokers cannot register with one that is kept from traffic until it has routes.

@@ -103,3 +103,9 @@ impl fmt::Debug for Dialer {
         f.debug_struct("Dialer").field("signs", &signs).field("encrypts", &encrypts).finish()
     }
 }
+
+/// IPv4 if there is one: brokers listen on `0.0.0.0` by default, and C++ clients misread a message
+/// id with any other.
+pub async fn resolve(address: impl tokio::net::ToSocketAddrs) -> Option<std::net::SocketAddr> {
+    tokio::net::lookup_host(address).await.ok()?.min_by_key(|it| it.is_ipv6())
+}

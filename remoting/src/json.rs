@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
-    #[error("the body is not the JSON that was expected: {0}")]
+    #[error("not the JSON that was expected: {0}")]
     Json(#[from] serde_json::Error),
     #[error("the body nests more than {MAX_DEPTH} deep")]
     TooDeep,

@@ -17,4 +17,4 @@ pub mod protocol;
 pub mod server;
 pub mod tls;
 
-pub use dialer::Dialer;
+pub use dialer::{Dialer, resolve};

@@ -72,9 +72,6 @@ async fn create_missing(
     probe().await.map(drop)
 }
 
-/// IPv4 goes first, since brokers listen on `0.0.0.0` by default.
 async fn resolve(address: &str) -> Result<SocketAddr, Error> {
-    let found = tokio::net::lookup_host(address).await.ok();
-    let best = found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    best.ok_or_else(|| Error::Address(address.to_owned()))
+    apogee_remoting::resolve(address).await.ok_or_else(|| Error::Address(address.to_owned()))
 }

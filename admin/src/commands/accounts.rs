@@ -6,7 +6,7 @@ use super::{
     Error,
     flags::{Brokers, Switch},
     output::Output,
-    text::{local_time, row},
+    text::{row, time},
 };
 use crate::operations::Admin;
 
@@ -124,7 +124,7 @@ impl Versions {
         out.report(all, |out, brokers| {
             let rows = brokers.iter().flat_map(|(address, it)| {
                 it.files.iter().map(move |(path, version)| {
-                    let time = local_time(version.timestamp.0.cast_signed());
+                    let time = time(version.timestamp);
                     row![it.cluster, it.broker_name, address, path, version.counter, time]
                 })
             });

@@ -212,7 +212,7 @@ fn a_duration_needs_its_units() {
 #[test]
 fn a_time_reads_back_as_it_is_printed() {
     let parsed = time("2024-02-29#13:14:15:016").unwrap();
-    assert_eq!(super::text::local_time(parsed.0.cast_signed()), "2024-02-29 13:14:15,016");
+    assert_eq!(super::text::time(parsed), "2024-02-29 13:14:15,016");
     assert_eq!(time("1700000000000"), Ok(Timestamp(1_700_000_000_000)));
     assert!(["-1", "2023-02-29#00:00:00:000", "yesterday"].iter().all(|text| time(text).is_err()));
 }

@@ -4,7 +4,7 @@
 use std::{env, io};
 
 use apogee_catalog::{Remote, Secret};
-use apogee_common::{ClusterName, Timestamp, TopicName};
+use apogee_common::{ClusterName, TopicName};
 use apogee_remoting::protocol::links::LinkFigures;
 use serde::Serialize;
 use serde_json::json;
@@ -14,7 +14,7 @@ use super::{
     catalog::read,
     output::Output,
     tenants::{Names, joined},
-    text::{NONE, Text, local_time, row},
+    text::{NONE, Text, row, time},
 };
 use crate::operations::{Admin, LinkReport, QueueReport, RemoteChange};
 
@@ -133,10 +133,6 @@ const FIGURES: [&str; 10] = [
     "msgThroughputOut",
     "msgRateExpired",
 ];
-
-fn time(time: Timestamp) -> String {
-    local_time(time.0.cast_signed())
-}
 
 fn figures(it: &LinkFigures) -> Vec<String> {
     let (since, delay) =

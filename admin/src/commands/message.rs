@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::text::{Text, local_time};
+use super::text::{Text, time};
 use crate::operations::MessageView;
 
 pub fn one_line(message: &MessageView) -> String {
@@ -36,8 +36,8 @@ pub fn print_fields(message: &MessageView, out: &mut Text<'_>) -> io::Result<()>
         ("Queue Offset:", message.queue_offset.to_string()),
         ("CommitLog Offset:", message.commit_log_offset.to_string()),
         ("Reconsume Times:", message.reconsume_times.to_string()),
-        ("Born Timestamp:", local_time(message.born_timestamp.0.cast_signed())),
-        ("Store Timestamp:", local_time(message.store_timestamp.0.cast_signed())),
+        ("Born Timestamp:", time(message.born_timestamp)),
+        ("Store Timestamp:", time(message.store_timestamp)),
         ("Born Host:", message.born_host.to_string()),
         ("Store Host:", message.store_host.to_string()),
         ("System Flag:", message.sys_flag.to_string()),

@@ -10,6 +10,7 @@ mod clients;
 mod completions;
 mod controllers;
 mod doctor;
+mod error;
 mod export;
 mod flags;
 mod groups;
@@ -21,6 +22,7 @@ mod message;
 mod name_servers;
 mod offsets;
 mod output;
+mod parse;
 mod placement;
 mod policies;
 mod progress;
@@ -40,55 +42,17 @@ mod traffic;
 mod transactions;
 mod upkeep;
 
-use std::{ffi::OsString, io, path::PathBuf, time::Duration};
+use std::{io, time::Duration};
 
 use clap::Parser;
 pub use completions::Completions;
+pub use error::Error;
 use futures_util::future::LocalBoxFuture;
 pub use output::Output;
+pub use parse::parse;
 pub use text::{Text, printable};
 
-use crate::{
-    bench,
-    operations::{self, Admin},
-};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Operation(#[from] operations::Error),
-    #[error(transparent)]
-    Bench(#[from] bench::Error),
-    #[error(transparent)]
-    Dialer(#[from] apogee_client::DialerError),
-    #[error("cannot print: {0}")]
-    Print(#[from] io::Error),
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: String },
-    /// Of a command that the program has added.
-    #[error(transparent)]
-    Other(Box<dyn std::error::Error>),
-    #[error("{0}")]
-    Usage(&'static str),
-    #[error("the consumer did not take the message")]
-    NotConsumed,
-    #[error("the cluster has problems")]
-    Unwell,
-    #[error("{0} is not safe to remove yet")]
-    Owing(String),
-}
-
-impl Error {
-    fn file(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
-        Self::File { path: path.into(), cause: cause.to_string() }
-    }
-}
-
-impl From<apogee_client::Error> for Error {
-    fn from(error: apogee_client::Error) -> Self {
-        Self::Operation(error.into())
-    }
-}
+use crate::{bench, operations::Admin};
 
 macro_rules! commands {
     ($($(#[$meta:meta])* $name:ident($flags:ty) => $method:ident,)*) => {
@@ -345,36 +309,6 @@ impl bench::Args {
     async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         let report = bench::measure(admin.client(), self).await?;
         out.show(&report, |out| out.lines(report.to_string().lines()))
-    }
-}
-
-/// Reads a [`Command`], or more. Like RocketMQ's `mqadmin`, it takes its name in any letter case.
-pub fn parse<P: Parser>(args: impl IntoIterator<Item: Into<OsString>>) -> Result<P, clap::Error> {
-    let mut args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    let all = P::command();
-    if let Some(given) = args.get_mut(1)
-        && let Some(known) =
-            all.get_subcommands().find(|c| given.eq_ignore_ascii_case(c.get_name()))
-    {
-        *given = known.get_name().into();
-        if matches!(known.get_name(), "electMaster" | "cleanBrokerMetadata") {
-            args.iter_mut().for_each(spell_out_broker_name);
-        }
-    }
-    P::try_parse_from(args)
-}
-
-impl Command {
-    pub fn from_args(args: impl IntoIterator<Item: Into<OsString>>) -> Result<Self, clap::Error> {
-        parse(args)
-    }
-}
-
-/// clap has no short flags of two letters, and would read RocketMQ's `-bn` as `-b n`.
-fn spell_out_broker_name(arg: &mut OsString) {
-    let rest = arg.to_str().and_then(|arg| arg.strip_prefix("-bn"));
-    if let Some(rest) = rest.filter(|rest| rest.is_empty() || rest.starts_with('=')) {
-        *arg = format!("--brokerName{rest}").into();
     }
 }
 

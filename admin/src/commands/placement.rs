@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{
     Error,
     output::Output,
-    text::{age, local_time, row},
+    text::{age, row, time},
 };
 use crate::operations::{Admin, Switch};
 
@@ -60,6 +60,9 @@ impl Drain {
                 "no group has progress on these messages, which go with it: {topics}"
             ));
         }
+        for group in debts.broadcast.iter().filter(|_| debts.are_paid()).take(MAX_NAMED) {
+            out.warn(format_args!("group {group} keeps its own offsets, and was not waited for"));
+        }
         self.show(&debts, out)?;
         if debts.are_paid() { Ok(()) } else { Err(Error::Owing(self.name)) }
     }
@@ -88,6 +91,7 @@ fn items(debts: &Debts) -> Vec<String> {
         shares("dead letters", &debts.dead_letters),
         shares("not yet copied", &debts.uncopied),
         inbound,
+        count("bytes of log to confirm", debts.unconfirmed_bytes),
     ];
     items.into_iter().flatten().collect()
 }
@@ -147,7 +151,7 @@ impl Log {
         out.report(all, |out, all| {
             let rows = all.iter().map(|it| {
                 let done = if it.like.is_some() { "spread" } else { "left" };
-                row![local_time(it.at.0.cast_signed()), it.topic, it.broker_name, done, it.reason]
+                row![time(it.at), it.topic, it.broker_name, done, it.reason]
             });
             out.table(&["Time", "Topic", "Broker Name", "Decision", "Reason"], rows)
         })

@@ -8,7 +8,7 @@ use super::{
     Error,
     flags::{BrokerNames, Brokers, Interval},
     output::Output,
-    text::{Text, local_time, or_null, row},
+    text::{Text, or_null, row, time},
 };
 use crate::operations::{Admin, Scope};
 
@@ -66,8 +66,8 @@ fn print_slave(link: &LinkStatus, out: &mut Text<'_>) -> io::Result<()> {
         ("MasterAddr", &or_null(link.master.as_ref())),
         ("CommitLogMaxOffset", &link.log_end),
         (SPEED, &speed(link.bytes_per_second)),
-        ("LastReadTime", &local_time(link.read_at.0.cast_signed())),
-        ("LastWriteTime", &local_time(link.written_at.0.cast_signed())),
+        ("LastReadTime", &time(link.read_at)),
+        ("LastWriteTime", &time(link.written_at)),
         ("MasterFlushOffset", &link.confirmed),
     ])?;
     link.trouble.iter().try_for_each(|trouble| out.tabbed(row!["#Trouble", trouble]))

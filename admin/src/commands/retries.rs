@@ -9,7 +9,7 @@ use super::{
     Error,
     flags::Limit,
     output::Output,
-    text::{age, local_time, or_none, row},
+    text::{age, or_none, row, time},
 };
 use crate::operations::{self, Admin};
 
@@ -93,7 +93,7 @@ impl DeadLetters {
                         or_none(&letter.unique_key),
                         letter.id,
                         letter.deliveries,
-                        local_time(letter.died_at.0.cast_signed()),
+                        time(letter.died_at),
                         or_none(&letter.keys),
                     ]
                 })

@@ -2,13 +2,13 @@
 
 use std::io;
 
-use apogee_common::{Timestamp, TopicName};
+use apogee_common::TopicName;
 use apogee_remoting::protocol::story::{Fate, Recipient, Stage, State};
 
 use super::{
     Error,
     output::Output,
-    text::{Text, local_time, row},
+    text::{Text, row, time},
 };
 use crate::operations::{Admin, Explanation};
 
@@ -29,10 +29,6 @@ impl Explain {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output<'_>) -> Result<(), Error> {
         out.report(admin.explain(&self.topic, &self.id, self.cluster.as_deref()).await?, print)
     }
-}
-
-fn time(at: Timestamp) -> String {
-    local_time(at.0.cast_signed())
 }
 
 fn print(

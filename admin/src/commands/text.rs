@@ -178,6 +178,10 @@ pub fn local_time(millis: i64) -> String {
     })
 }
 
+pub fn time(at: apogee_common::Timestamp) -> String {
+    local_time(at.0.cast_signed())
+}
+
 /// Without spaces, and to the second once it is that long: `250ms`, `1h2m3s`.
 pub fn age(millis: u64) -> String {
     match (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60) {

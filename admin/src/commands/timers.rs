@@ -12,7 +12,7 @@ use super::{
     Error,
     flags::{self, Limit},
     output::Output,
-    text::{age, local_time, or_none, row},
+    text::{age, or_none, row, time},
 };
 use crate::operations::{self, Admin, TimerChange};
 
@@ -87,7 +87,7 @@ async fn list(
                 timer.queue,
                 or_none(&timer.handle.unique_key),
                 timer.id,
-                local_time(timer.handle.due.0.cast_signed()),
+                time(timer.handle.due),
                 age(timer.handle.due - now),
                 or_none(&timer.keys),
             ]
@@ -112,7 +112,7 @@ fn show_changed(
         }
     };
     let rows = handles.iter().map(|handle| {
-        let due = local_time(handle.due.0.cast_signed());
+        let due = time(handle.due);
         let mut row = row![handle.broker_name, or_none(&handle.unique_key), due];
         row.extend((change != TimerChange::Cancel).then(|| handle.to_string()));
         row

@@ -6,7 +6,7 @@ use super::{
     Error,
     flags::Period,
     output::Output,
-    text::{local_time, or_none, row},
+    text::{or_none, row, time},
 };
 use crate::operations::{Admin, KeyQuery, TRACE_TOPIC, TraceStep};
 
@@ -56,7 +56,7 @@ impl ById {
 }
 
 fn cells(step: &TraceStep) -> Vec<String> {
-    let time = local_time(step.timestamp.0.cast_signed());
+    let time = time(step.timestamp);
     row![
         if step.is_send { "Pub" } else { "Sub" },
         or_none(&step.group),

@@ -52,7 +52,8 @@ impl Admin {
             .filter(|it| it.write_queues > 0 && it.permission.allows(Permission::WRITE));
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             takers.partition(|it| it.broker_name == group.name);
-        let order = order.or(route.ordered_queues.as_ref().map(|_| "it has an order conf".into()));
+        let conf = self.client.order_conf(&topic).await?;
+        let order = order.or(conf.map(|_| "it has an order conf".into()));
         Ok(match order {
             _ if here.is_empty() => None,
             _ if elsewhere.is_empty() => Some(format!("no other group takes sends to {topic}")),

@@ -187,6 +187,9 @@ fn incomplete_flags_are_refused() {
         "updateTopicPerm -t t -p 4",
         "updateTopicPerm -c c -t t -p 8",
     ] {
-        assert!(Command::from_args(format!("mqadmin {args}").split(' ')).is_err(), "{args}");
+        assert!(
+            apogee_admin::commands::parse::<Command>(format!("mqadmin {args}").split(' ')).is_err(),
+            "{args}"
+        );
     }
 }

@@ -174,7 +174,9 @@ fn flags_that_leave_the_target_open_or_contradict_each_other_are_refused() {
         "sendMessage -t t -p x --property colour",
         "sendMessage -t t -p x --property UNIQ_KEY=mine",
     ] {
-        let parsed = Command::from_args(["mqadmin"].into_iter().chain(args.split(' ')));
+        let parsed = apogee_admin::commands::parse::<Command>(
+            ["mqadmin"].into_iter().chain(args.split(' ')),
+        );
         assert_eq!(parsed.map(drop).map_err(|error| error.exit_code()), Err(2), "{args}");
     }
 }

@@ -116,7 +116,10 @@ impl Cluster {
     pub async fn verbatim(&self, args: &str) -> (String, Option<String>) {
         let line = format!("mqadmin {args} -n {}", self.name_server.address());
         let mut out = Vec::new();
-        let outcome = Command::from_args(line.split(' ')).expect("valid flags").run(&mut out).await;
+        let outcome = apogee_admin::commands::parse::<Command>(line.split(' '))
+            .expect("valid flags")
+            .run(&mut out)
+            .await;
         (String::from_utf8_lossy(&out).into(), outcome.err().map(|error| error.to_string()))
     }
 }

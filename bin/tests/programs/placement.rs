@@ -3,8 +3,9 @@
 use apogee_common::QueueId;
 use apogee_remoting::{
     client::Connection,
-    protocol::{code, offsets::CommitOffset},
+    protocol::{code, offsets::CommitOffset, placement::Debts},
 };
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{access::ONE_CONTROLLER, fixture::*};
@@ -41,6 +42,18 @@ impl Cluster {
         broker
     }
 
+    /// It is in sync, as the `host`th of its group.
+    fn replica(&self, name: &str, host: u8) -> Process {
+        let keys = format!(
+            "enableControllerMode=true brokerIP1=127.0.0.{host} bindAddress=127.0.0.{host} \
+             storePathRootDir={name}-{host} controllerHeartBeatTimeoutMills=60000 haMaxTimeSlaveNotCatchup=60000"
+        );
+        let replica = self.broker(name, &keys);
+        let sets = format!("getSyncStateSet -a {} -b {name}", self.controller.address());
+        self.admin.comes_to_show(&sets, &[&format!("#SyncStateSetNums {host}")]);
+        replica
+    }
+
     fn run(&self, commands: &str) {
         commands.split(';').for_each(|args| self.admin.comes_to_show(args.trim(), &[]));
     }
@@ -75,6 +88,8 @@ async fn elastic_topics_spread_with_their_groups_and_ordered_ones_stay() {
     cluster.run(
         "updateTopic -c DefaultCluster -t orders -r 2 -w 2; updateTopic -c DefaultCluster -t fixed;
          updateTopic -c DefaultCluster -t ledger -a +message.type=FIFO;
+         updateTopic -c DefaultCluster -t listed; updateOrderConf -t listed -m put -v broker-a:8;
+         setPolicy -t listed placement=elastic;
          updateSubGroup -c DefaultCluster -g billing -r 3; setPolicy -t ledger placement=elastic;
          setConsumeMode -c DefaultCluster -g billing -t orders -m POP",
     );
@@ -100,15 +115,18 @@ async fn elastic_topics_spread_with_their_groups_and_ordered_ones_stay() {
             .count(),
         2
     );
-    let log =
-        eventually(|| cluster.json("placementLog").as_array().filter(|it| it.len() == 2).cloned());
-    assert_eq!(
-        [&log[0]["topic"], &log[0]["like"], &log[1]["like"]],
-        [&json!("ledger"), &Value::Null, &json!("broker-a")]
-    );
-    assert!(log[0]["reason"].as_str().unwrap().contains("FIFO"));
+    for (topic, like, reason) in [
+        ("ledger", Value::Null, "FIFO"),
+        ("listed", Value::Null, "order conf"),
+        ("orders", json!("broker-a"), "2 queues"),
+    ] {
+        let entry =
+            eventually(|| cluster.json(&format!("placementLog -t {topic}")).get(0).cloned());
+        assert_eq!(entry["like"], like);
+        assert!(entry["reason"].as_str().unwrap().contains(reason), "{entry}");
+    }
     assert!(cluster.controller.log().contains("spread a topic"));
-    assert_eq!([admin.holders("ledger"), admin.holders("fixed")], [["broker-a"]; 2]);
+    assert_eq!(["ledger", "listed", "fixed"].map(|it| admin.holders(it)), [["broker-a"]; 3]);
 }
 
 #[tokio::test]
@@ -144,20 +162,35 @@ async fn a_drain_ends_once_nothing_is_owed_and_can_be_cancelled() {
     assert!(drain.output().ends_with("broker-a owes nothing, and is safe to remove\n"));
 }
 
+#[tokio::test]
+async fn a_drain_waits_for_a_timer_whose_firing_the_slave_has_not_confirmed() {
+    let cluster = Cluster::start();
+    let (admin, [master, slave]) =
+        (&cluster.admin, [1, 2].map(|host| cluster.replica("broker-a", host)));
+    cluster.run("updateTopic -c DefaultCluster -t orders -r 1 -w 1; updateSubGroup -c DefaultCluster -g billing");
+    commit(&master, 0).await;
+    cluster.run("sendMessage -t orders -p x --delay 1h -k later");
+    admin.refuses("drainBroker -b broker-a --force --noWait", "not safe to remove yet");
+    let connection = Connection::open(&master.address(), PATIENCE).await.unwrap();
+    slave.signal(Signal::STOP);
+    let _waits = Process::spawn(&mut admin.command("timers -t orders -i later --reschedule 1"));
+    let debts = loop {
+        let reply = connection.call(code::GET_DEBTS, &(), &[], PATIENCE).await.unwrap();
+        let debts: Debts = serde_json::from_slice(&reply.body).unwrap();
+        assert!(!debts.are_paid());
+        if debts.timers == 0 {
+            break debts;
+        }
+    };
+    assert!(debts.unconfirmed_bytes > 0);
+    slave.signal(Signal::CONT);
+}
+
 #[test]
 fn masters_that_share_a_host_are_spread_by_planned_switches() {
     let cluster = Cluster::start();
-    let replica = |name: &str, host: u8| {
-        let keys = format!(
-            "enableControllerMode=true brokerIP1=127.0.0.{host} bindAddress=127.0.0.{host} \
-             storePathRootDir={name}-{host} controllerHeartBeatTimeoutMills=60000 haMaxTimeSlaveNotCatchup=60000"
-        );
-        let replica = cluster.broker(name, &keys);
-        let sets = format!("getSyncStateSet -a {} -b {name}", cluster.controller.address());
-        cluster.admin.comes_to_show(&sets, &[&format!("#SyncStateSetNums {host}")]);
-        replica
-    };
-    let replicas = [1, 2].map(|host| ["broker-a", "broker-b"].map(|name| replica(name, host)));
+    let replicas =
+        [1, 2].map(|host| ["broker-a", "broker-b"].map(|name| cluster.replica(name, host)));
     let (admin, [from, to]) = (&cluster.admin, replicas.each_ref().map(|it| it[0].address()));
     let switch = format!("the master of broker-a from {from} to {to}");
     assert_eq!(admin.lines("balanceMasters --dryRun"), [format!("would move {switch}")]);

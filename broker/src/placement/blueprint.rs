@@ -33,6 +33,7 @@ pub fn blueprint(p: &Capabilities, topic: &Topic) -> Option<Blueprint> {
     is_users(p, topic).then(|| Blueprint {
         settings: topic.settings.clone(),
         order: order(p, topic),
+        broadcast: subscribers.iter().find(|group| p.members.all_broadcast(group)).cloned(),
         groups: groups.collect(),
         modes: modes.collect(),
     })

@@ -7,6 +7,7 @@ use super::blueprint::{is_users, order};
 use crate::{groups::Standing, parts::Capabilities, retries::poppers, timers::TimerError};
 
 pub fn debts(p: &Capabilities) -> Result<Debts, TimerError> {
+    let confirmed = p.store.positions().confirmed;
     let mut debts = Debts {
         grace_millis: p.topics.write_grace_left(),
         transactions: p.store.open_transactions() as u64,
@@ -24,14 +25,12 @@ pub fn debts(p: &Capabilities) -> Result<Debts, TimerError> {
         }
         debts.topics.extend(is_users(p, &topic).then(|| (topic.name.clone(), order(p, &topic))));
     }
-    // A message that was sent back meanwhile has left its queue for a timer, or for good.
-    if debts.timers == 0 {
-        debts.timers = p.timers.total()?;
-    }
     for (group, _) in p.store.groups() {
         let count = p.retries.unreplayed(&group);
         debts.dead_letters.extend((count > 0).then_some((group, count)));
     }
+    // A message on its way from one count to another, such as a timer that has fired, is in neither.
+    debts.unconfirmed_bytes = p.store.positions().appended - confirmed;
     Ok(debts)
 }
 
@@ -40,7 +39,8 @@ fn add_backlog(p: &Capabilities, topic: &Topic, debts: &mut Debts) {
     // These may not have committed here yet.
     let popping = poppers(&p.store, &topic.name).into_iter().map(|(group, _)| group);
     let online = p.members.subscribers(&topic.name).into_iter();
-    let online = online.filter(|group| !p.members.all_broadcast(group));
+    let (broadcast, online): (Vec<_>, Vec<_>) = online.partition(|it| p.members.all_broadcast(it));
+    debts.broadcast.extend(broadcast);
     groups.extend(popping.chain(online).filter(|group| p.holders.may_hold(group)));
     for group in &groups {
         let unfinished = topic.queues().iter().map(|queue| {

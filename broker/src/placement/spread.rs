@@ -95,11 +95,14 @@ impl Spread {
     /// Returns how long to leave the topic alone.
     async fn bid(&self, cluster: &Client, topic: &TopicName) -> Result<Duration, SpreadError> {
         let (p, route) = (&self.parts, cluster.route(topic).await?);
+        let has_order_conf = cluster.order_conf(topic).await?.is_some();
         let (mut holders, mut blueprints) = (BTreeMap::new(), BTreeMap::new());
         for (name, answer) in self.ask_holders(cluster, topic, &route).await {
             let holding = match answer {
                 Ok(None) => return Ok(AFTER_REFUSAL),
-                Ok(Some(blueprint)) => holding(blueprints.entry(name).or_insert(blueprint), &route),
+                Ok(Some(blueprint)) => {
+                    holding(blueprints.entry(name).or_insert(blueprint), has_order_conf)
+                }
                 Err(why) => Holding::Unknown(why),
             };
             holders.insert(name.to_owned(), holding);
@@ -107,11 +110,12 @@ impl Spread {
         if holders.is_empty() {
             return Ok(AFTER_DELETION);
         }
-        let is_ordered = holders.values().any(|it| matches!(it, Holding::Ordered(_)));
+        let will_last =
+            holders.values().any(|it| matches!(it, Holding::Ordered(_) | Holding::Broadcast(_)));
         let bid = Bid { topic: topic.clone(), broker_name: p.config.broker_name.clone(), holders };
         let like = p.catalog.place(&bid).await?.like;
         let Some(model) = like.and_then(|name| blueprints.get(&*name)) else {
-            return Ok(if is_ordered { AFTER_REFUSAL } else { AFTER_FAILURE });
+            return Ok(if will_last { AFTER_REFUSAL } else { AFTER_FAILURE });
         };
         if p.catalog.book().counts_topics {
             p.count_topics().await;
@@ -175,10 +179,15 @@ impl Spread {
     }
 }
 
-fn holding(blueprint: &Blueprint, route: &Route) -> Holding {
-    let listed = route.ordered_queues.as_ref().map(|_| "it has an order conf".into());
-    let settings = &blueprint.settings;
-    let queues =
-        if settings.permission.allows(Permission::WRITE) { settings.write_queues } else { 0 };
-    blueprint.order.clone().or(listed).map_or(Holding::Queues(queues), Holding::Ordered)
+fn holding(blueprint: &Blueprint, has_order_conf: bool) -> Holding {
+    let Blueprint { settings, order, broadcast, .. } = blueprint;
+    match (order, broadcast) {
+        (Some(how), _) => Holding::Ordered(how.clone()),
+        _ if has_order_conf => Holding::Ordered("it has an order conf".into()),
+        (_, Some(group)) => Holding::Broadcast(group.clone()),
+        _ if settings.permission.allows(Permission::WRITE) => {
+            Holding::Queues(settings.write_queues)
+        }
+        _ => Holding::Queues(0),
+    }
 }

@@ -1,11 +1,13 @@
 //! Which brokers are alive, and which topics they hold.
 
+mod holders;
 mod queries;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -19,6 +21,7 @@ use apogee_remoting::{
     },
     server::PeerId,
 };
+use holders::Holders;
 
 /// How long a broker may be silent if it does not say.
 const USUAL_SILENCE: Duration = Duration::from_secs(120);
@@ -50,12 +53,13 @@ pub struct Departure {
     pub address: String,
 }
 
-/// A route is put together on demand, at one hash lookup per broker group. That leaves no second
-/// index to keep in step.
+/// A route is put together on demand.
 #[derive(Default)]
 pub struct Routes {
     /// By broker name. A group has at least one member.
     groups: BTreeMap<String, Group>,
+    /// In step with the groups' topics.
+    holders: Holders,
 }
 
 #[derive(Default)]
@@ -124,17 +128,25 @@ impl Routes {
             group.write_wiped = false;
         }
         if is_master && broker.complete {
-            group.topics.clear();
+            group.topics.retain(|topic, _| {
+                let stays = table.topics.contains_key(topic);
+                if !stays {
+                    self.holders.remove(topic, &broker.broker_name);
+                }
+                stays
+            });
         }
         // Without a master the first slave speaks for the group, so that consumers can go on.
         if group.members.keys().next() == Some(&broker.broker_id) {
-            group.topics.extend(table.topics.into_iter().map(|(name, topic)| {
+            let holder = Arc::from(&*broker.broker_name);
+            for (name, topic) in table.topics {
+                if !group.topics.contains_key(&name) {
+                    self.holders.add(&name, &holder);
+                }
                 let (read, write) = (topic.read_queues, topic.write_queues);
-                (
-                    name,
-                    Queues { read, write, permission: topic.permission, sys_flag: topic.sys_flag },
-                )
-            }));
+                let (permission, sys_flag) = (topic.permission, topic.sys_flag);
+                group.topics.insert(name, Queues { read, write, permission, sys_flag });
+            }
         }
         Ok(is_new)
     }
@@ -223,6 +235,9 @@ impl Routes {
                 }
                 !gone
             });
+            if group.members.is_empty() {
+                group.topics.keys().for_each(|topic| self.holders.remove(topic, name));
+            }
             !group.members.is_empty()
         });
         departures
@@ -252,6 +267,7 @@ impl Routes {
                 let queues =
                     Queues { read: read_queues, write: write_queues, permission, sys_flag };
                 group.topics.insert(topic.into(), queues);
+                self.holders.add(topic, &Arc::from(&**broker_name));
             }
         }
         Ok(())
@@ -259,8 +275,9 @@ impl Routes {
 
     /// A broker that still has the topic brings it back with its next registration.
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
-        for group in self.groups.values_mut().filter(|group| group.is_in(cluster)) {
+        for (name, group) in self.groups.iter_mut().filter(|(_, group)| group.is_in(cluster)) {
             group.topics.remove(topic);
+            self.holders.remove(topic, name);
         }
     }
 }

@@ -8,12 +8,13 @@ use super::{Group, Member, Routes};
 impl Routes {
     pub fn route(&self, topic: &str, listener: Option<&str>) -> Option<Route> {
         let mut route = Route::default();
-        for (name, group) in &self.groups {
-            let Some(queues) = group.topics.get(topic) else { continue };
+        for name in self.holders.of(topic) {
+            let group = self.groups.get(&**name)?;
+            let queues = group.topics.get(topic)?;
             let hidden = if group.write_wiped { Permission::WRITE } else { Permission(0) };
             route.brokers.push(group.describe(name, listener));
             route.queues.push(RouteQueues {
-                broker_name: name.clone(),
+                broker_name: name.to_string(),
                 permission: queues.permission.without(hidden),
                 read_queues: queues.read,
                 write_queues: queues.write,

@@ -1,6 +1,6 @@
 //! Which broker groups have a topic, and what keeps one from leaving.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use apogee_common::{GroupName, GroupSettings, Timestamp, TopicName, TopicSettings};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub struct Blueprint {
     pub settings: TopicSettings,
     /// How the broker knows that the order of the messages matters.
     pub order: Option<String>,
+    /// A group that keeps its own offsets, and would start new queues at their end.
+    pub broadcast: Option<GroupName>,
     pub groups: Vec<Consumer>,
     pub modes: Vec<SetConsumeMode>,
 }
@@ -48,6 +50,7 @@ pub enum Holding {
     /// The number that take writes.
     Queues(u32),
     Ordered(String),
+    Broadcast(GroupName),
     /// Why the broker group does not tell.
     Unknown(String),
 }
@@ -79,6 +82,10 @@ pub struct Debts {
     pub uncopied: BTreeMap<String, u64>,
     /// The topics that other clusters copy to it.
     pub inbound: Vec<TopicName>,
+    /// The log that was not confirmed when the count began, which may have hidden a message.
+    pub unconfirmed_bytes: u64,
+    /// The groups that keep their own offsets, so that nobody knows what they are owed.
+    pub broadcast: BTreeSet<GroupName>,
     /// The messages of topics on which no group has progress. They are owed to nobody.
     pub unclaimed: BTreeMap<TopicName, u64>,
     /// The users' topics, each with how the broker knows that its order matters.
@@ -93,7 +100,10 @@ impl Debts {
     }
 
     pub fn are_paid(&self) -> bool {
-        self.grace_millis == Some(0) && self.messages() == 0 && self.inbound.is_empty()
+        self.grace_millis == Some(0)
+            && self.messages() == 0
+            && self.inbound.is_empty()
+            && self.unconfirmed_bytes == 0
     }
 }
 

@@ -35,6 +35,9 @@ const IDLE_SAMPLES: u32 = 4;
 /// The kernel would queue megabytes for a slow reader, in pages that have left the cache by the
 /// time it fills them again. This does not limit the bytes in flight.
 const MAX_KERNEL_UNSENT: u32 = 128 << 10;
+/// A turn ends after writing so much. A consumer that reads as fast as we write would else keep the
+/// thread for milliseconds.
+const MAX_TURN_BYTES: usize = 128 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Closed {
@@ -85,6 +88,7 @@ pub(super) async fn serve(
         written: 0,
         active: false,
         served: 0,
+        sent: 0,
         rally,
     };
     let mut idle_samples = 0;
@@ -109,6 +113,8 @@ struct Connection<S> {
     active: bool,
     /// The requests of this turn.
     served: usize,
+    /// The bytes written in this turn.
+    sent: usize,
     rally: Rally,
 }
 
@@ -123,7 +129,8 @@ impl<S: Session> Connection<S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
         let started = Instant::now();
         buffers::borrow_output(&mut self.replies.unsent);
-        loop {
+        self.sent = 0;
+        let has_more = loop {
             let was_full = self.replies.is_full();
             let step = self.take_requests(cx);
             let was_woken = self.collect(cx);
@@ -139,15 +146,18 @@ impl<S: Session> Connection<S> {
                 Step::Blocked if was_full && !self.replies.is_full() => {}
                 // The reason may have come after the session was asked.
                 Step::Blocked if was_woken => {}
-                Step::Blocked => break,
+                Step::Blocked => break false,
             }
-        }
+            if self.sent >= MAX_TURN_BYTES {
+                break true;
+            }
+        };
         self.input.release();
         buffers::return_output(&mut self.replies.unsent);
         if let served @ 1.. = mem::take(&mut self.served) {
             self.rally.served(served, started, Instant::now());
         }
-        if self.rally.expects_more(started) {
+        if has_more || self.rally.expects_more(started) {
             // The runtime then looks at all sockets without sleeping, and comes back.
             _ = pin!(yield_now()).poll(cx);
         }
@@ -223,7 +233,10 @@ impl<S: Session> Connection<S> {
         while self.written < unsent.len() {
             match Pin::new(&mut self.stream).poll_write(cx, &unsent[self.written..])? {
                 Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Poll::Ready(len) => (self.written, self.active) = (self.written + len, true),
+                Poll::Ready(len) => {
+                    (self.written, self.sent) = (self.written + len, self.sent + len);
+                    self.active = true;
+                }
                 Poll::Pending => return Ok(false),
             }
         }

@@ -5,7 +5,7 @@ use std::{fmt::Display, pin::Pin};
 use futures_util::stream::FuturesUnordered;
 
 use crate::{
-    frame::{Head, MAX_FRAME_LEN, Outgoing},
+    frame::{Frame, Frames, Head, MAX_FRAME_LEN, Outgoing},
     header::{Header, HeaderError},
     protocol::status,
 };
@@ -102,6 +102,41 @@ impl Replies {
         let bytes = bytes + DEFERRED_OVERHEAD;
         self.deferred_bytes += bytes;
         self.deferred.push(Box::pin(async move { (bytes, reply.await) }));
+    }
+
+    /// The same for the header and body of one reply, or its refusal.
+    pub fn defer_answer<H: for<'h> Header<'h>>(
+        &mut self,
+        request: Head,
+        bytes: usize,
+        answer: impl Future<Output = Result<(H, Vec<u8>), Refusal>> + Send + 'static,
+    ) {
+        self.defer(bytes, async move {
+            let (outcome, mut frame) = (answer.await, Vec::new());
+            let reply = Reply::new(request, &mut frame);
+            match outcome {
+                Ok((header, body)) => reply.ok(&header, &body),
+                Err(refusal) => reply.refuse(&refusal),
+            }
+            frame
+        });
+    }
+
+    /// Has `dispatch` answer requests one by one, while there is room.
+    pub fn answer_each(
+        &mut self,
+        frames: &mut Frames<'_>,
+        mut dispatch: impl FnMut(&Frame<'_>, &mut Self) -> Result<(), Refusal>,
+    ) {
+        while !self.is_full()
+            && let Some(frame) = frames.next()
+        {
+            if !frame.head().is_reply()
+                && let Err(refusal) = dispatch(&frame, self)
+            {
+                self.to(frame.head()).refuse(&refusal);
+            }
+        }
     }
 
     /// Closes the connection, for when any reply would be misread.

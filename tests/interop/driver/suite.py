@@ -18,6 +18,8 @@ from harness import Cluster, HarnessError, RocketMQ, System
 
 # Cases mostly wait, so two cores carry this many.
 _WORKERS = 7
+# These cases start RocketMQ, whose JVMs would hold up the others' clients.
+_MOVING_WORKERS = 4
 
 
 def _clients_in_turn(cases: list[Case]) -> list[Case]:
@@ -48,7 +50,10 @@ class Suite:
                     self._run_setup(name, chosen)
             alone = [case for case in cases if SETUPS[case.setup].use == Use.ALONE]
             self._run_all(alone, 1, self._run_privately)
-            private = [it for it in cases if self._is_private(it.setup) and it not in alone]
+            moving = [case for case in cases if SETUPS[case.setup].moving_from]
+            self._run_all(moving, _MOVING_WORKERS, self._run_privately)
+            done = alone + moving
+            private = [it for it in cases if self._is_private(it.setup) and it not in done]
             # Up to six of RocketMQ's JVMs make one cluster.
             workers = 1 if isinstance(self._system, RocketMQ) else _WORKERS
             self._run_all(private, workers, self._run_privately)

@@ -39,7 +39,7 @@ import org.apache.rocketmq.remoting.protocol.header.UpdateConsumerOffsetRequestH
 @SuppressWarnings("deprecation") // Of the pull consumer.
 public final class Belongings {
     /** The last delay level of the setups that move. RocketMQ has stopped by then. */
-    private static final long PENDING_MILLIS = 40_000;
+    public static final long PENDING_MILLIS = 40_000;
     /** It takes twice that. */
     private static final int LONG_LEVEL = 4;
 

@@ -232,6 +232,7 @@ final class Migration {
         if (isVersion5) {
             atOnce.add(left.pops());
         }
+        long firstDue = System.currentTimeMillis() + Belongings.PENDING_MILLIS;
         later.addAll(0, List.of(left.retries(), left.transactions(), left.delays()));
         Snapshot snapshot = Snapshot.take(env);
         directory.inspect(0).says("RocketMQ is running");
@@ -262,10 +263,14 @@ final class Migration {
         equal(List.of(isVersion5 ? 1L : 0L, 0L), figures(directory.report(), "timers", "transactions"));
 
         long messages = snapshot.messages() - snapshot.queues().get(first).messages().size() + fired;
-        equal(List.of(messages, snapshot.topics().size() + BUILT_IN_TOPICS, snapshot.groups().size() + BUILT_IN_GROUPS),
-                figures(report, "messages", "topics", "groups"));
-        equal(isVersion5 ? List.of(5 - fired, 2L, 5L, 1L, 6L) : List.of(3 - fired, 2L, 0L, 0L, 3L),
-                figures(report, "timers", "transactions", "unacked", "modes", "offsets"));
+        // On a slower one still, it has delivered others, which the checks above have seen arrive once.
+        if (stoppedAt < firstDue) {
+            equal(List.of(messages, (isVersion5 ? 5 : 3) - fired), figures(report, "messages", "timers"));
+        }
+        equal(List.of(snapshot.topics().size() + BUILT_IN_TOPICS, snapshot.groups().size() + BUILT_IN_GROUPS),
+                figures(report, "topics", "groups"));
+        equal(isVersion5 ? List.of(2L, 5L, 1L, 6L) : List.of(2L, 0L, 0L, 3L),
+                figures(report, "transactions", "unacked", "modes", "offsets"));
     }
 
     private static void moveTo(Env env, String server) throws Exception {

@@ -32,7 +32,7 @@ use serde::Serialize;
 use crate::{
     NameServerConfig,
     kv::Kv,
-    routes::{Departure, RegisterError, Routes},
+    routes::{Departure, RegisterError, Routes, encode},
 };
 
 pub struct Tables {
@@ -57,7 +57,7 @@ impl Tables {
         let routes = &self.routes;
         match frame.head().code {
             code::GET_ROUTE => {
-                reply.ok(&(), &self.route(frame.header()?, listener, frame.head().version)?)
+                self.route(frame.header()?, listener, frame.head().version, reply)?
             }
             code::GET_CLUSTERS => send_json(reply, self.read(|routes| routes.clusters(listener))),
             code::LIST_TOPICS => send_json(reply, self.read(|routes| routes.topics(None))),
@@ -129,22 +129,25 @@ impl Tables {
         request: GetRoute<'_>,
         listener: Option<&str>,
         version: i32,
-    ) -> Result<Vec<u8>, Refusal> {
-        let route = self.read(|routes| routes.route(request.topic, listener));
-        self.lookups[usize::from(route.is_some())].fetch_add(1, Ordering::Relaxed);
-        let mut route = route.ok_or_else(|| {
+        reply: Reply<'_>,
+    ) -> Result<(), Refusal> {
+        let GetRoute { topic, standard_json } = request;
+        let is_standard = standard_json || version >= STANDARD_JSON_VERSION;
+        let ordered_routes = self.config.read().ordered_routes;
+        let ordered_queues = ordered_routes.then(|| self.kv.get(ORDERED_TOPICS, topic)).flatten();
+        let sent = if listener.is_none() && ordered_queues.is_none() {
+            self.routes.read().encoded(topic, is_standard).map(|body| reply.ok(&(), body))
+        } else {
+            let route = self.read(|routes| routes.route(topic, listener));
+            route.map(|it| reply.ok(&(), &encode(&Route { ordered_queues, ..it }, is_standard)))
+        };
+        self.lookups[usize::from(sent.is_some())].fetch_add(1, Ordering::Relaxed);
+        sent.ok_or_else(|| {
             // Applications and RocketMQ's own tools look for the first words.
-            let cause = format_args!(
-                "No topic route info in name server for the topic: {:.255}",
-                request.topic
-            );
+            let cause =
+                format_args!("No topic route info in name server for the topic: {topic:.255}");
             Refusal::new(status::NO_TOPIC, cause)
-        })?;
-        if self.config.read().ordered_routes {
-            route.ordered_queues = self.kv.get(ORDERED_TOPICS, request.topic);
-        }
-        let standard = request.standard_json || version >= STANDARD_JSON_VERSION;
-        Ok(if standard { json::to_standard_vec(&route) } else { json::to_vec(&route) })
+        })
     }
 
     /// A broker asks this before it first registers, so an unknown group is an empty one.

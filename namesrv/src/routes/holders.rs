@@ -1,28 +1,50 @@
-//! Which broker groups have each topic, so that a lookup need not ask them all.
+//! Which broker groups have each topic, and its route as it was last encoded.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
-/// Each topic's groups are sorted, and there is at least one.
 #[derive(Default)]
-pub struct Holders(HashMap<String, Vec<Arc<str>>>);
+pub struct Holders(HashMap<String, Held>);
+
+#[derive(Default)]
+pub struct Held {
+    /// Sorted, and never empty.
+    pub groups: Vec<Arc<str>>,
+    /// In RocketMQ's dialect of JSON, and in the standard.
+    pub encoded: [OnceLock<Box<[u8]>>; 2],
+}
 
 impl Holders {
-    pub fn of(&self, topic: &str) -> &[Arc<str>] {
-        self.0.get(topic).map_or(&[], Vec::as_slice)
+    pub fn of(&self, topic: &str) -> Option<&Held> {
+        self.0.get(topic)
     }
 
+    /// Also for a group that has the topic, with other queues.
     pub fn add(&mut self, topic: &str, group: &Arc<str>) {
-        let groups = self.0.entry(topic.into()).or_default();
-        if let Err(at) = groups.binary_search(group) {
-            groups.insert(at, group.clone());
+        let held = self.0.entry(topic.into()).or_default();
+        held.encoded = Default::default();
+        if let Err(at) = held.groups.binary_search(group) {
+            held.groups.insert(at, group.clone());
         }
     }
 
     pub fn remove(&mut self, topic: &str, group: &str) {
-        let Some(groups) = self.0.get_mut(topic) else { return };
-        groups.retain(|it| &**it != group);
-        if groups.is_empty() {
+        let Some(held) = self.0.get_mut(topic) else { return };
+        held.encoded = Default::default();
+        held.groups.retain(|it| &**it != group);
+        if held.groups.is_empty() {
             self.0.remove(topic);
+        }
+    }
+
+    /// For the topics of a group that routes now describe differently.
+    pub fn outdate<'a>(&mut self, topics: impl Iterator<Item = &'a String>) {
+        for topic in topics {
+            if let Some(held) = self.0.get_mut(topic) {
+                held.encoded = Default::default();
+            }
         }
     }
 }

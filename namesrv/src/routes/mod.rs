@@ -22,6 +22,7 @@ use apogee_remoting::{
     server::PeerId,
 };
 use holders::Holders;
+pub use queries::encode;
 
 /// How long a broker may be silent if it does not say.
 const USUAL_SILENCE: Duration = Duration::from_secs(120);
@@ -53,7 +54,6 @@ pub struct Departure {
     pub address: String,
 }
 
-/// A route is put together on demand.
 #[derive(Default)]
 pub struct Routes {
     /// By broker name. A group has at least one member.
@@ -84,7 +84,7 @@ struct Member {
     max_silence: Duration,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Queues {
     read: u32,
     write: u32,
@@ -117,6 +117,9 @@ impl Routes {
             heard: now,
             max_silence: broker.timeout_millis.map_or(USUAL_SILENCE, Duration::from_millis),
         };
+        if is_new || group.cluster != broker.cluster {
+            self.holders.outdate(group.topics.keys());
+        }
         group.cluster.clone_from(&broker.cluster);
         // A slave that becomes the master gives up its old id.
         group.members.retain(|_, member| member.address != broker.address);
@@ -140,12 +143,13 @@ impl Routes {
         if group.members.keys().next() == Some(&broker.broker_id) {
             let holder = Arc::from(&*broker.broker_name);
             for (name, topic) in table.topics {
-                if !group.topics.contains_key(&name) {
-                    self.holders.add(&name, &holder);
-                }
                 let (read, write) = (topic.read_queues, topic.write_queues);
-                let (permission, sys_flag) = (topic.permission, topic.sys_flag);
-                group.topics.insert(name, Queues { read, write, permission, sys_flag });
+                let queues =
+                    Queues { read, write, permission: topic.permission, sys_flag: topic.sys_flag };
+                if group.topics.get(&name) != Some(&queues) {
+                    self.holders.add(&name, &holder);
+                    group.topics.insert(name, queues);
+                }
             }
         }
         Ok(is_new)
@@ -228,6 +232,7 @@ impl Routes {
             group.members.retain(|_, member| {
                 let gone = gone(name, member);
                 if gone {
+                    self.holders.outdate(group.topics.keys());
                     departures.push(Departure {
                         broker_name: name.clone(),
                         address: member.address.clone(),
@@ -248,6 +253,7 @@ impl Routes {
     pub fn set_write_wiped(&mut self, broker_name: &str, wiped: bool) -> usize {
         self.groups.get_mut(broker_name).map_or(0, |group| {
             group.write_wiped = wiped;
+            self.holders.outdate(group.topics.keys());
             group.topics.len()
         })
     }
@@ -276,8 +282,9 @@ impl Routes {
     /// A broker that still has the topic brings it back with its next registration.
     pub fn delete_topic(&mut self, topic: &str, cluster: Option<&str>) {
         for (name, group) in self.groups.iter_mut().filter(|(_, group)| group.is_in(cluster)) {
-            group.topics.remove(topic);
-            self.holders.remove(topic, name);
+            if group.topics.remove(topic).is_some() {
+                self.holders.remove(topic, name);
+            }
         }
     }
 }

@@ -1,14 +1,21 @@
 //! The table as clients see it. `listener` is that of the port which they ask at, if it has one.
 
 use apogee_common::Permission;
-use apogee_remoting::protocol::route::{BrokerGroup, Clusters, Route, RouteQueues, TopicList};
+use apogee_remoting::{
+    json,
+    protocol::route::{BrokerGroup, Clusters, Route, RouteQueues, TopicList},
+};
 
 use super::{Group, Member, Routes};
+
+pub fn encode(route: &Route, is_standard: bool) -> Vec<u8> {
+    if is_standard { json::to_standard_vec(route) } else { json::to_vec(route) }
+}
 
 impl Routes {
     pub fn route(&self, topic: &str, listener: Option<&str>) -> Option<Route> {
         let mut route = Route::default();
-        for name in self.holders.of(topic) {
+        for name in &self.holders.of(topic)?.groups {
             let group = self.groups.get(&**name)?;
             let queues = group.topics.get(topic)?;
             let hidden = if group.write_wiped { Permission::WRITE } else { Permission(0) };
@@ -21,7 +28,15 @@ impl Routes {
                 sys_flag: queues.sys_flag,
             });
         }
-        (!route.queues.is_empty()).then_some(route)
+        Some(route)
+    }
+
+    /// The route without a listener. Clients ask for it far more often than it changes.
+    pub fn encoded(&self, topic: &str, is_standard: bool) -> Option<&[u8]> {
+        let kept = &self.holders.of(topic)?.encoded[usize::from(is_standard)];
+        Some(kept.get_or_init(|| {
+            encode(&self.route(topic, None).unwrap_or_default(), is_standard).into()
+        }))
     }
 
     pub fn group(&self, broker_name: &str, listener: Option<&str>) -> Option<BrokerGroup> {

@@ -201,3 +201,42 @@ fn a_listener_follows_its_broker_through_a_failover_and_a_change_of_address() {
     assert_eq!(seen(&routes, Some("in")), ["a:2", "a:3"]);
     assert_eq!(seen(&routes, Some("out")), ["y:2", "a:3"]);
 }
+
+#[test]
+fn an_encoded_route_follows_every_change() {
+    let (mut routes, mut random) = (Routes::default(), fastrand::Rng::with_seed(1));
+    for _ in 0..5000 {
+        let (name, topic) = (["a", "b"][random.usize(..2)], ["t", "u"][random.usize(..2)]);
+        let sender = RegisterBroker {
+            cluster: ["c", "c", "c", "d"][random.usize(..4)].into(),
+            complete: random.bool(),
+            ..broker(name, random.u64(..2), &format!("{name}:{}", random.u8(..3)))
+        };
+        let (write_queues, permission) = (random.u32(3..5), Permission::ALL);
+        match random.u8(..9) {
+            0 => drop(routes.unregister(&identity(&sender))),
+            1 => drop(routes.disconnect(SECOND)),
+            2 => drop(routes.set_write_wiped(name, random.bool())),
+            3 => routes.delete_topic(topic, random.bool().then_some("c")),
+            4 => {
+                let broker_name = name.into();
+                let queues = RouteQueues {
+                    broker_name,
+                    permission,
+                    read_queues: 4,
+                    sys_flag: 0,
+                    write_queues,
+                };
+                routes.add_topic(topic, &[queues]).ok();
+            }
+            _ => register(&mut routes, &sender, &[topic], PeerId(random.u64(1..3))),
+        }
+        for (topic, is_standard) in [("t", true), ("t", false), ("u", true)] {
+            let route = routes.route(topic, None);
+            let holders = routes.groups.values().filter(|it| it.topics.contains_key(topic));
+            assert_eq!(route.as_ref().map_or(0, |it| it.queues.len()), holders.count());
+            let fresh = route.map(|it| encode(&it, is_standard));
+            assert_eq!(routes.encoded(topic, is_standard), fresh.as_deref());
+        }
+    }
+}

@@ -77,6 +77,14 @@ public final class MqadminTool {
         return run(official(System.getProperty("acl.class.path")), env, command, arguments);
     }
 
+    /**
+     * Its first call to a controller, which changes nothing, has 3 s. A cold JVM on a busy machine
+     * spends them loading classes.
+     */
+    private static boolean startedTooSlowly(String text) {
+        return text.contains("RemotingTimeoutException") && text.contains("MQClientAPIImpl.getControllerMetaData(");
+    }
+
     /** Without a class path, it is Apogee's. */
     private static Output run(String classPath, Env env, String command, String... arguments) throws Exception {
         Path home = Path.of(System.getProperty("user.home"), "mqadmin");
@@ -103,12 +111,16 @@ public final class MqadminTool {
         builder.environment().put("ROCKETMQ_HOME", home.toString());
         builder.environment().put("NAMESRV_ADDR", env.namesrvAddr);
 
-        Process process = builder.start();
-        boolean ended = process.waitFor(2 * Check.PATIENCE.toSeconds(), TimeUnit.SECONDS);
-        process.destroyForcibly();
-        String text = Files.readString(output);
-        System.err.println("$ mqadmin " + command + " " + String.join(" ", arguments) + "\n" + text);
-        check(ended && process.exitValue() == 0, command + " ends well: " + text);
+        String text;
+        int tries = 0;
+        do {
+            Process process = builder.start();
+            boolean ended = process.waitFor(2 * Check.PATIENCE.toSeconds(), TimeUnit.SECONDS);
+            process.destroyForcibly();
+            text = Files.readString(output);
+            System.err.println("$ mqadmin " + command + " " + String.join(" ", arguments) + "\n" + text);
+            check(ended && process.exitValue() == 0, command + " ends well: " + text);
+        } while (startedTooSlowly(text) && ++tries < 4);
         check(!text.contains("\tat org.apache.rocketmq"), command + " throws nothing: " + text);
         return new Output(text);
     }

@@ -30,6 +30,8 @@ use crate::{
 /// How much log is indexed under one hold of the lock.
 const STEP: u64 = 4 << 20;
 const KEYS_PER_SLOT: u32 = 8;
+/// The allocator would hold on to a buffer for all of them, and to another at the next file.
+const HEADS_PER_WRITE: usize = 8 << 10;
 
 /// What a checkpoint remembers of the index. Whatever else the files hold counts for nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -160,7 +162,7 @@ impl KeyIndex {
         for key in record.properties.lookup_keys() {
             if builder.heads.is_empty() {
                 let slots = self.keys_per_file.div_ceil(KEYS_PER_SLOT);
-                builder.heads = vec![NO_LINK; slots as usize];
+                builder.heads.resize(slots as usize, NO_LINK);
                 builder.mark.parts.push(Part {
                     first: offset,
                     last: offset,
@@ -193,9 +195,14 @@ impl KeyIndex {
         };
         file.write_at(&builder.unwritten, part.entries_len() - builder.unwritten.len() as u64)?;
         if part.entries >= self.keys_per_file {
-            let heads: Vec<_> = builder.heads.iter().copied().map(encode_head).collect();
-            file.write_at(heads.as_flattened(), part.entries_len())?;
-            (part.sealed, builder.heads, builder.file) = (true, Vec::new(), None);
+            let mut at = part.entries_len();
+            for heads in builder.heads.chunks(HEADS_PER_WRITE) {
+                let bytes = Vec::from_iter(heads.iter().copied().flat_map(encode_head));
+                file.write_at(&bytes, at)?;
+                at += bytes.len() as u64;
+            }
+            builder.heads.clear();
+            (part.sealed, builder.file) = (true, None);
         }
         builder.unwritten.clear();
         if !builder.unsynced.last().is_some_and(|last| Arc::ptr_eq(last, &file)) {

@@ -87,6 +87,23 @@ fn the_size_of_index_files_may_change_between_runs() {
 }
 
 #[test]
+fn keys_are_found_in_a_full_file_whose_table_took_several_writes() {
+    let site = Site::with(|options| options.keys_per_index_file = 70_000);
+    let store = site.open();
+    History::begin(&store);
+    for message in 0..240 {
+        let keys = Vec::from_iter((0..300).map(|key| format!("{message}-{key}")));
+        send(&store, "orders", &keys.join(" "), &message.to_string());
+    }
+    for message in 0..240 {
+        assert_eq!(bodies(&store, &query("orders", &format!("{message}-7"))), message.to_string());
+    }
+    send(&store, "orders", "next", "in the second file");
+    assert_eq!(bodies(&store, &query("orders", "next")), "in the second file");
+    assert_eq!(site.names("index").len(), 2);
+}
+
+#[test]
 fn a_search_by_time_finds_the_first_message_that_is_not_older() {
     let site = Site::new();
     let store = site.open();
